@@ -1,0 +1,88 @@
+// Validated calls, as the operators hand them to an engine. No job is empty: it has at least one
+// image, one box and one output slot. All pointers are on the engine's device.
+#pragma once
+
+#include <functional>
+
+#include "core/scores.h"
+#include "core/view.h"
+#include "geometry/options.h"
+
+namespace boxnms {
+
+// The most candidates (boxes, or anchors x classes) that one image may have.
+inline constexpr int64_t kMaxCandidates = int64_t{1} << 28;
+
+// Every greedy form. Candidate `anchor * classes + class` has a box, a score and a label; only
+// multiclass_nms has more than one class. A limit that was not given is the number of candidates,
+// and none is above that.
+struct GreedyJob {
+  int64_t images;
+  int64_t anchors;
+  int64_t classes;
+  BatchedView boxes;   // [anchor, class, coordinate]
+  BatchedView scores;  // [anchor, class]
+  BatchedView labels;  // [anchor]; may be absent
+  View class_mask;     // [class]; may be absent
+  Geometry geometry;
+  double iou_threshold;
+  KeyRange candidates;
+  bool label_by_class;   // A candidate's label is its class. Then `labels` is absent.
+  bool best_class_only;  // An anchor's only candidate is its best class.
+  int64_t max_output;
+  int64_t max_per_class;
+  int64_t max_candidates;
+};
+
+// Contiguous [images, slots, ...] results. nms_padded has no boxes, scores or labels.
+struct PaddedOutput {
+  int64_t slots;  // At least the job's max_output.
+  int64_t* indices;
+  int64_t* counts;  // [images]
+  void* boxes;
+  void* scores;
+  int64_t* labels;
+};
+
+// Asks for a result with room for `capacity` entries, once. The engine returns how many it filled.
+struct KeptOutput {
+  int64_t* indices;
+  void* scores;  // soft_nms only.
+};
+using AllocateKept = std::function<KeptOutput(int64_t capacity)>;
+
+struct SoftJob {
+  int64_t count;
+  View boxes;   // [box, unused, coordinate]
+  View scores;  // [box]
+  View labels;  // [box]; may be absent
+  Geometry geometry;
+  Method method;
+  double sigma;
+  double iou_threshold;
+  double score_threshold;  // Already rounded.
+  bool wide_scores;        // Scores are computed and returned in float64, not float32.
+  int64_t max_output;      // At most `count`.
+};
+
+struct OverlapsJob {
+  int64_t count;
+  View overlaps;     // [suppressor, box]; compared in float32 unless it is float64
+  View scores;       // [box]
+  double threshold;  // Already rounded.
+  KeyRange candidates;
+  int64_t max_output;  // At most `count`.
+};
+
+struct MatrixJob {
+  int64_t images;
+  int64_t rows;
+  int64_t columns;     // Equal to `rows` if aligned.
+  BatchedView boxes1;  // [row, unused, coordinate]
+  BatchedView boxes2;  // [column, unused, coordinate]
+  Geometry geometry;
+  bool aligned;
+  void* output;  // Contiguous [images, rows, columns] or [images, rows]; float64 if geometry.wide.
+};
+
+}  // namespace boxnms

@@ -1,0 +1,36 @@
+// What code shared by the host and the GPU needs from the compiler.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#ifdef __CUDACC__
+#define BOXNMS_INLINE __host__ __device__ __forceinline__
+#else
+#define BOXNMS_INLINE inline __attribute__((always_inline))
+#endif
+
+#if defined(__CUDA_ARCH__) || (defined(__clang__) && !defined(__CUDACC__))
+#define BOXNMS_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define BOXNMS_UNROLL
+#else
+#define BOXNMS_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace boxnms {
+
+template <class To, class From>
+BOXNMS_INLINE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof(To));
+  return to;
+}
+
+template <class T>
+BOXNMS_INLINE constexpr T ceil_div(T value, T divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+}  // namespace boxnms

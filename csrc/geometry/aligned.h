@@ -1,0 +1,62 @@
+// Axis-aligned boxes in two and three dimensions.
+#pragma once
+
+#include "geometry/options.h"
+#include "geometry/shape.h"
+
+namespace boxnms {
+
+template <class T, int D>
+struct Aligned {
+  using Real = T;
+  static constexpr int kDims = D;
+  static constexpr int kCoordinates = 2 * D;
+  static constexpr bool kHasEnclosingMetrics = D == 2;
+
+  template <class V>
+  using Box = Shape<V, D>;
+
+  template <class V>
+  static BOXNMS_INLINE Box<V> decode(const V* raw, const Geometry& geometry) {
+    Box<V> box;
+    box.size() = splat<V>(1);
+    BOXNMS_UNROLL
+    for (int d = 0; d < D; ++d) {
+      const V first = raw[d], second = raw[D + d];
+      if (geometry.format == Format::kCxcywh) {
+        box.lo(d) = first - T(0.5) * second;
+        box.hi(d) = first + T(0.5) * second;
+      } else {
+        box.lo(d) = first;
+        box.hi(d) = geometry.format == Format::kXywh ? first + second : second;
+      }
+      box.size() *= side(box.lo(d), box.hi(d), splat<V>(geometry.offset));
+    }
+    invalidate_unless_finite(box);
+    return box;
+  }
+
+  template <class S, class V>
+  static BOXNMS_INLINE V intersection(const S& a, const S& b, V offset) {
+    return common_size(a, b, offset);
+  }
+};
+
+// A 2D box that also carries atan2(w, h), so that CIoU takes it once a box and not once a pair.
+template <class T>
+struct AlignedWithAspect : Aligned<T, 2> {
+  template <class V>
+  using Box = Shape<V, 2, 1>;
+
+  template <class V>
+  static BOXNMS_INLINE Box<V> decode(const V* raw, const Geometry& geometry) {
+    const auto box = Aligned<T, 2>::decode(raw, geometry);
+    const V offset = splat<V>(geometry.offset);
+    const V aspect =
+        Lanes<V>::map(side(box.lo(0), box.hi(0), offset), side(box.lo(1), box.hi(1), offset),
+                      [](T w, T h) { return std::atan2(w, h); });
+    return {{box.lo(0), box.lo(1), box.hi(0), box.hi(1), box.size(), aspect}};
+  }
+};
+
+}  // namespace boxnms

@@ -1,0 +1,23 @@
+// Option numbers. Saved models store them, so they never change.
+#pragma once
+
+#include "core/portable.h"
+
+namespace boxnms {
+
+enum class Format : int32_t { kXyxy = 0, kXywh = 1, kCxcywh = 2, kCxcywhr = 3, kXyzxyz = 4 };
+enum class Metric : int32_t { kIou = 0, kIos = 1, kDiou = 2, kGiou = 3, kCiou = 4, kIof = 5 };
+enum class Method : int32_t { kGaussian = 0, kLinear = 1 };
+
+BOXNMS_INLINE int coordinate_count(Format format) {
+  return format == Format::kXyzxyz ? 6 : format == Format::kCxcywhr ? 5 : 4;
+}
+
+struct Geometry {
+  Format format;
+  Metric metric;
+  float offset;
+  bool wide;  // Overlaps are float64, not float32.
+};
+
+}  // namespace boxnms
