@@ -1,0 +1,47 @@
+// Chooses the instruction set.
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+#include "cpu/engine.h"
+
+namespace boxnms::cpu {
+
+namespace portable {
+extern const Engine kEngine;
+}
+namespace avx2 {
+extern const Engine kEngine;
+}
+namespace avx512 {
+extern const Engine kEngine;
+}
+
+namespace {
+
+const Engine& choose() {
+  const char* setting = std::getenv("TORCHNMS_MAX_ISA");
+  const std::string limit = setting && *setting ? setting : "avx512";
+  if (limit != "portable" && limit != "avx2" && limit != "avx512") {
+    throw std::invalid_argument("TORCHNMS_MAX_ISA must be portable, avx2 or avx512, got " + limit);
+  }
+#ifdef __x86_64__
+  // Every processor with AVX2 and BMI2 also has F16C and POPCNT.
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+                        __builtin_cpu_supports("bmi2");
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+  if (has_avx2 && has_avx512 && limit == "avx512") return avx512::kEngine;
+  if (has_avx2 && limit != "portable") return avx2::kEngine;
+#endif
+  return portable::kEngine;
+}
+
+}  // namespace
+
+const Engine& engine() {
+  static const Engine& chosen = choose();
+  return chosen;
+}
+
+}  // namespace boxnms::cpu

@@ -1,0 +1,107 @@
+// Overlap matrices.
+#include "cpu/block.h"
+#include "cpu/entries.h"
+
+namespace boxnms::cpu::BOXNMS_ISA {
+namespace {
+
+// A task is a panel of the result. Its columns, decoded, stay in cache while its rows pass by.
+constexpr int64_t kPanelRows = 256;
+constexpr int64_t kPanelColumns = 4096;
+constexpr int64_t kPairGrain = 1 << 16;
+
+template <class Kind, Metric kMetric, class Output>
+class Matrix {
+ public:
+  static void fill(const MatrixJob& job, Threads threads) {
+    const int64_t width = job.aligned ? 1 : job.columns, pairs = job.images * job.rows * width;
+    prefer_huge_pages(job.output, pairs * sizeof(Output));
+    threads = threads.worth(pairs, job.aligned ? kPassGrain / 4 : kPairGrain);
+    const int64_t down = ceil_div(job.rows, kPanelRows), across = ceil_div(width, kPanelColumns);
+    // Tasks take runs of panels, so that threads seldom fault on the same page.
+    const int64_t panels = job.images * down * across;
+    const int64_t run = ceil_div(panels, 8 * threads.count);
+    threads.for_each(ceil_div(panels, run), [&](int64_t task) {
+      for (int64_t panel = task * run; panel < std::min((task + 1) * run, panels); ++panel) {
+        const int64_t image = panel / across / down, row = panel / across % down * kPanelRows;
+        const int64_t column = panel % across * kPanelColumns;
+        const Range rows{
+            {job.boxes1.at(image), job.geometry}, row, std::min(kPanelRows, job.rows - row)};
+        const BoxReader<Kind> second{job.boxes2.at(image), job.geometry};
+        Output* to = static_cast<Output*>(job.output) + (image * job.rows + row) * width + column;
+        if (job.aligned) {
+          fill_aligned(rows, {second, row, rows.count}, to);
+        } else {
+          fill_panel(rows, {second, column, std::min(kPanelColumns, width - column)}, to, width);
+        }
+      }
+    });
+  }
+
+ private:
+  using Real = typename Kind::Real;
+  using V = Vector<Real>;
+  static constexpr int kWidth = kLanes<Real>;
+
+  struct Range {
+    BoxReader<Kind> reader;
+    int64_t first;
+    int64_t count;
+
+    void read(int64_t at, BoxBlock<Kind>& block) const {
+      reader.read(count - at, [&](int k) { return first + at + k; }, block);
+    }
+  };
+
+  // Writes the overlaps of boxes_at(lane) with the first `count` lanes of `block`.
+  template <class BoxesAt>
+  static BOXNMS_INLINE void write(BoxesAt boxes_at, const BoxBlock<Kind>& block, V offset,
+                                  int64_t count, Output* to) {
+    for (int lane = 0; lane < std::min<int64_t>(count, kBlock); lane += kWidth) {
+      const auto values = __builtin_convertvector(
+          overlap<Kind, kMetric>(boxes_at(lane), block.from(lane), offset), Vector<Output, kWidth>);
+      if (count - lane >= kWidth) {
+        store(to + lane, values);
+      } else {
+        for (int k = 0; k < kWidth; ++k) {
+          if (k < count - lane) to[lane + k] = values[k];
+        }
+      }
+    }
+  }
+
+  static void fill_aligned(const Range& rows, const Range& columns, Output* to) {
+    const V offset = splat<V>(rows.reader.geometry.offset);
+    for (int64_t i = 0; i < rows.count; i += kBlock) {
+      BoxBlock<Kind> first, second;
+      rows.read(i, first);
+      columns.read(i, second);
+      write([&](int lane) { return first.from(lane); }, second, offset, rows.count - i, to + i);
+    }
+  }
+
+  static void fill_panel(const Range& rows, const Range& columns, Output* to, int64_t width) {
+    const V offset = splat<V>(rows.reader.geometry.offset);
+    const int64_t whole = columns.count / kBlock, rest = columns.count % kBlock;
+    Buffer<BoxBlock<Kind>> buffer(block_count(columns.count));
+    BoxBlock<Kind>* const blocks = buffer;
+    for (int64_t j = 0; j < columns.count; j += kBlock) columns.read(j, blocks[j / kBlock]);
+    BoxBlock<Kind> row_block;
+    for (int64_t i = 0; i < rows.count; ++i, to += width) {
+      if (i % kBlock == 0) rows.read(i, row_block);
+      const auto box = [wide = broadcast(row_block.get(i % kBlock))](int) { return wide; };
+      for (int64_t b = 0; b < whole; ++b) write(box, blocks[b], offset, kBlock, to + b * kBlock);
+      if (rest) write(box, blocks[whole], offset, rest, to + whole * kBlock);
+    }
+  }
+};
+
+}  // namespace
+
+void matrix(const MatrixJob& job, Threads threads) {
+  visit_matrix(job.geometry, [&](auto kind, auto metric, auto output) {
+    Matrix<decltype(kind), decltype(metric)::value, decltype(output)>::fill(job, threads);
+  });
+}
+
+}  // namespace boxnms::cpu::BOXNMS_ISA

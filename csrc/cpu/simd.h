@@ -1,0 +1,186 @@
+// Vectors of the width that this translation unit is compiled for. The only file with intrinsics.
+#pragma once
+
+#ifdef __x86_64__
+#pragma GCC diagnostic push  // GCC 12 warns about its own AVX-512 header.
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#endif
+
+#include <array>
+#include <type_traits>
+
+#include "core/view.h"
+#include "geometry/lanes.h"
+
+namespace boxnms {
+namespace cpu::BOXNMS_ISA {
+
+#if defined(__AVX512F__)
+#define BOXNMS_X86(name) _mm512_##name
+#define BOXNMS_COMPARE(type, a, b, predicate, name) _mm512_cmp_##type##_mask(a, b, predicate)
+inline constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+#define BOXNMS_X86(name) _mm256_##name
+#define BOXNMS_COMPARE(type, a, b, predicate, name) \
+  _mm256_movemask_##type(_mm256_cmp_##type(a, b, predicate))
+inline constexpr int kVectorBytes = 32;
+#else
+#ifdef __x86_64__
+#define BOXNMS_X86(name) _mm_##name
+#define BOXNMS_COMPARE(type, a, b, predicate, name) _mm_movemask_##type(_mm_##name##_##type(a, b))
+#endif
+inline constexpr int kVectorBytes = 16;
+#endif
+
+template <class T, int kCount>
+struct VectorType {
+  typedef T type __attribute__((vector_size(kCount * sizeof(T))));
+};
+
+template <class T>
+inline constexpr int kLanes = kVectorBytes / sizeof(T);
+
+template <class T, int kCount = kLanes<T>>
+using Vector = typename VectorType<T, kCount>::type;
+
+template <class T>
+struct VectorLanes {
+  using Scalar = T;
+  using V = Vector<T>;
+
+#ifdef BOXNMS_X86
+#define BOXNMS_BY_TYPE(single, twice) \
+  if constexpr (sizeof(T) == 4) {     \
+    return single;                    \
+  } else {                            \
+    return twice;                     \
+  }
+  static BOXNMS_INLINE V min(V a, V b) {
+    BOXNMS_BY_TYPE(BOXNMS_X86(min_ps)(a, b), BOXNMS_X86(min_pd)(a, b))
+  }
+  static BOXNMS_INLINE V max(V a, V b) {
+    BOXNMS_BY_TYPE(BOXNMS_X86(max_ps)(a, b), BOXNMS_X86(max_pd)(a, b))
+  }
+  static BOXNMS_INLINE unsigned greater(V a, V b) {
+    BOXNMS_BY_TYPE(BOXNMS_COMPARE(ps, a, b, _CMP_GT_OQ, cmpgt),
+                   BOXNMS_COMPARE(pd, a, b, _CMP_GT_OQ, cmpgt))
+  }
+  static BOXNMS_INLINE unsigned at_least(V a, V b) {
+    BOXNMS_BY_TYPE(BOXNMS_COMPARE(ps, a, b, _CMP_GE_OQ, cmpge),
+                   BOXNMS_COMPARE(pd, a, b, _CMP_GE_OQ, cmpge))
+  }
+#undef BOXNMS_BY_TYPE
+#else
+  static BOXNMS_INLINE V min(V a, V b) { return a < b ? a : b; }
+  static BOXNMS_INLINE V max(V a, V b) { return a > b ? a : b; }
+  static BOXNMS_INLINE unsigned greater(V a, V b) { return to_bits(a > b); }
+  static BOXNMS_INLINE unsigned at_least(V a, V b) { return to_bits(a >= b); }
+
+  template <class Mask>
+  static BOXNMS_INLINE unsigned to_bits(Mask mask) {
+    unsigned bits = 0;
+    for (int lane = 0; lane < kLanes<T>; ++lane) bits |= mask[lane] & (1 << lane);
+    return bits;
+  }
+#endif
+
+  template <class Function>
+  static BOXNMS_INLINE V map(V a, V b, Function function) {
+    for (int lane = 0; lane < kLanes<T>; ++lane) a[lane] = function(a[lane], b[lane]);
+    return a;
+  }
+};
+
+}  // namespace cpu::BOXNMS_ISA
+
+template <>
+struct Lanes<cpu::BOXNMS_ISA::Vector<float>> : cpu::BOXNMS_ISA::VectorLanes<float> {};
+template <>
+struct Lanes<cpu::BOXNMS_ISA::Vector<double>> : cpu::BOXNMS_ISA::VectorLanes<double> {};
+
+namespace cpu::BOXNMS_ISA {
+
+template <class T, int kCount = kLanes<T>>
+BOXNMS_INLINE Vector<T, kCount> load(const T* from) {
+  Vector<T, kCount> vector;
+  memcpy(&vector, from, sizeof(vector));
+  return vector;
+}
+
+template <class V>
+BOXNMS_INLINE void store(void* to, V vector) {
+  memcpy(to, &vector, sizeof(vector));
+}
+
+// A vector of consecutive elements, as float32.
+template <class T>
+BOXNMS_INLINE Vector<float> load_floats(const T* from) {
+  constexpr int kCount = kLanes<float>;
+  if constexpr (std::is_same_v<T, float>) return load(from);
+#ifdef __F16C__
+  if constexpr (std::is_same_v<T, Float16>) {
+    using Packed = Vector<long long, kCount / 4>;
+    return BOXNMS_X86(cvtph_ps)(bit_cast<Packed>(load<uint16_t, kCount>(&from->bits)));
+  }
+#endif
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    return bit_cast<Vector<float>>(
+        __builtin_convertvector(load<uint16_t, kCount>(&from->bits), Vector<uint32_t>) << 16);
+  }
+  Vector<float> vector;
+  for (int lane = 0; lane < kCount; ++lane) vector[lane] = static_cast<float>(from[lane]);
+  return vector;
+}
+
+// Combines all lanes, half against half.
+template <int kWidth = 0, class V, class Combine>
+BOXNMS_INLINE auto reduce(V vector, Combine combine) {
+  constexpr int kCount = sizeof(V) / sizeof(vector[0]);
+  constexpr int kHalf = (kWidth ? kWidth : kCount) / 2;
+  V upper;
+  BOXNMS_UNROLL
+  for (int lane = 0; lane < kCount; ++lane) upper[lane] = vector[lane ^ kHalf];
+  vector = combine(vector, upper);
+  if constexpr (kHalf == 1) {
+    return vector[0];
+  } else {
+    return reduce<kHalf>(vector, combine);
+  }
+}
+
+BOXNMS_INLINE int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
+BOXNMS_INLINE int bit_width(uint64_t bits) { return bits ? 64 - __builtin_clzll(bits) : 0; }
+
+// Appends `first + bit` for each set bit of a 16-bit mask, without a branch. May write 16 entries.
+BOXNMS_INLINE uint32_t* append_bits(uint32_t* to, uint32_t first, unsigned mask) {
+#ifdef __AVX512F__
+  const Vector<uint32_t> all =
+      Vector<uint32_t>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + first;
+  store(to, _mm512_maskz_compress_epi32(mask, bit_cast<__m512i>(all)));
+  return to + __builtin_popcount(mask);
+#else
+  static constexpr auto kSetBits = [] {  // For each byte: its set bits, then their number.
+    std::array<std::array<uint32_t, 9>, 256> table{};
+    for (unsigned byte = 0; byte < 256; ++byte) {
+      for (unsigned bit = 0; bit < 8; ++bit) {
+        if (byte >> bit & 1) table[byte][table[byte][8]++] = bit;
+      }
+    }
+    return table;
+  }();
+  for (unsigned shift = 0; shift < 16; shift += 8) {
+    const uint32_t* bits = kSetBits[mask >> shift & 255].data();
+    for (int k = 0; k < 8; k += kLanes<uint32_t>) store(to + k, load(bits + k) + (first + shift));
+    to += bits[8];
+  }
+  return to;
+#endif
+}
+
+}  // namespace cpu::BOXNMS_ISA
+}  // namespace boxnms

@@ -1,0 +1,70 @@
+// Candidates as sortable integers, and the sorts that order them.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "core/jobs.h"
+#include "cpu/buffer.h"
+#include "cpu/threads.h"
+
+namespace boxnms::cpu::BOXNMS_ISA {
+
+// A 32-bit score key above a candidate's index. Items are distinct, and the better is the smaller.
+using Item = uint64_t;
+
+inline constexpr int kIndexBits = 28;
+static_assert(kMaxCandidates == int64_t{1} << kIndexBits);
+
+BOXNMS_INLINE Item make_item(uint32_t key, uint32_t index) {
+  return uint64_t{key} << kIndexBits | index;
+}
+BOXNMS_INLINE uint32_t index_of(Item item) { return item & (kMaxCandidates - 1); }
+BOXNMS_INLINE uint32_t key_of(Item item) { return item >> kIndexBits; }
+
+void sort_items(Item* items, int64_t count, Threads threads = {});
+
+// Replaces keys by ones of the same order that lie below the returned bound. The bound is at most
+// `limit`, which must be from `count` to 2^32.
+uint64_t narrow_keys(uint64_t* keys, int64_t count, uint64_t limit, Threads threads);
+
+// A stable counting sort of elements 0 to `count`: calls place(element, position) for each.
+// Afterwards bucket b has the positions from starts[b] to starts[b + 1].
+template <class BucketOf, class Place>
+void distribute(int64_t count, int64_t buckets, uint32_t* starts, BucketOf bucket_of, Place place,
+                Threads threads) {
+  threads = threads.worth(count, std::max(kPassGrain, 4 * buckets));
+  Buffer<uint32_t> cursors(threads.count * buckets);
+  threads.for_parts(count, [&](int64_t part, int64_t begin, int64_t end) {
+    uint32_t* own = cursors + part * buckets;
+    std::fill_n(own, buckets, 0);
+    for (int64_t i = begin; i < end; ++i) ++own[bucket_of(i)];
+  });
+  uint32_t position = 0;
+  for (int64_t bucket = 0; bucket < buckets; ++bucket) {
+    starts[bucket] = position;
+    int64_t part = 0;
+    do {
+      position += std::exchange(cursors[part * buckets + bucket], position);
+    } while (++part < threads.count);
+  }
+  starts[buckets] = position;
+  threads.for_parts(count, [&](int64_t part, int64_t begin, int64_t end) {
+    uint32_t* own = cursors + part * buckets;
+    for (int64_t i = begin; i < end; ++i) place(i, own[bucket_of(i)]++);
+  });
+}
+
+// Moves the items that pass `test` to the front, in order, and returns their number.
+template <class Test>
+int64_t keep_if(Item* items, int64_t count, Test test) {
+  int64_t kept = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const Item item = items[i];
+    items[kept] = item;
+    kept += test(item);
+  }
+  return kept;
+}
+
+}  // namespace boxnms::cpu::BOXNMS_ISA

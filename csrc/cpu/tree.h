@@ -1,0 +1,136 @@
+// The spatial index: a packed tree of bounds over boxes in spatial order, 16 children a node.
+#pragma once
+
+#include <numeric>
+
+#include "cpu/grid.h"
+
+namespace boxnms::cpu::BOXNMS_ISA {
+
+// A box's place in the tree is its slot: 16 * leaf + lane. A slot is live until the user clears its
+// bit, and searches learn to skip what is no longer live.
+template <class Kind>
+class Tree {
+ public:
+  static constexpr int kMaxQueries = 32;
+
+  Tree(const BoxReader<Kind>& reader, const Item* items, int64_t count)
+      : position_(count),
+        leaves_(block_count(count)),
+        nodes_(plan_levels(count)),
+        live_(level_start_[top_ + 1]) {
+    std::iota(position_.data(), position_ + count, 0);
+    arrange(reader, items, position_, count);
+    for (int level = 0; level <= top_; ++level) {
+      const int64_t children = level ? level_size(level - 1) : count;
+      for (int64_t k = 0; k < level_size(level); ++k) {
+        const int64_t first = k * kBlock, size = std::min<int64_t>(children - first, kBlock);
+        live_[level_start_[level] + k] = first_lanes(size);
+        if (level == 0) {
+          reader.read(
+              size, [&](int lane) { return index_of(items[position_[first + lane]]); }, leaves_[k]);
+          continue;
+        }
+        for (int lane = 0; lane < kBlock; ++lane) {
+          node(level, k).set(lane, lane >= size ? empty_bounds<Real, Kind::kDims>()
+                                   : level == 1 ? leaves_[first + lane].bounds()
+                                                : node(level - 1, first + lane).bounds());
+        }
+      }
+    }
+  }
+
+  int64_t leaf_count() const { return level_size(0); }
+  const BoxBlock<Kind>& leaf(int64_t leaf) const { return leaves_[leaf]; }
+  BoxOf<Kind> box(uint32_t slot) const { return leaves_[slot / kBlock].get(slot % kBlock); }
+  uint16_t* live() const { return live_; }  // For each leaf.
+
+  // Where the box in `slot` stood among the items.
+  uint32_t position(uint32_t slot) const { return position_[slot]; }
+
+  // Calls visit(query, leaf) for each live leaf that a query may suppress in, in query order.
+  // Queries descend together, a level at a time, so that no branch depends on the geometry and the
+  // cache misses of one overlap those of the next.
+  template <class Query, class Visit>
+  void search(const Criterion<Kind>& criterion, const Query* queries, int count, Visit visit) {
+    uint32_t pairs[kMaxQueries];
+    for (int query = 0; query < count; ++query) pairs[query] = query << kNodeBits;
+    descend(criterion, queries, top_, pairs, pairs + count, visit);
+  }
+
+ private:
+  using Real = typename Kind::Real;
+  using Node = Block<BoundsOf<Kind>>;
+
+  // A pair is a query's number above a node's.
+  static constexpr int kNodeBits = kIndexBits - 4;
+  static constexpr uint32_t kNodeMask = (1u << kNodeBits) - 1;
+  static constexpr int kMaxPairs = 512;
+  static constexpr int64_t kCrowded = 3 * kBlock;
+
+  // Returns the number of nodes above the leaves.
+  int64_t plan_levels(int64_t count) {
+    level_start_[0] = 0;
+    for (top_ = 0;; ++top_) {
+      count = block_count(count);
+      level_start_[top_ + 1] = level_start_[top_] + count;
+      if (count == 1) return level_start_[top_ + 1] - level_start_[1];
+    }
+  }
+
+  int64_t level_size(int level) const { return level_start_[level + 1] - level_start_[level]; }
+  Node& node(int level, int64_t k) { return nodes_[level_start_[level] - level_start_[1] + k]; }
+
+  static void arrange(const BoxReader<Kind>& reader, const Item* items, uint32_t* positions,
+                      int64_t count) {
+    if (count <= kCrowded) return;
+    sort_by_cell(
+        reader, positions, count, [items](uint32_t position) { return index_of(items[position]); },
+        std::min(bit_width(count) - 2, 14), {},
+        [&](const uint32_t* starts, int64_t cells) {
+          for (int64_t cell = 0; cell < cells; ++cell) {
+            const int64_t size = starts[cell + 1] - starts[cell];
+            if (size > kCrowded && size < count)
+              arrange(reader, items, positions + starts[cell], size);
+          }
+        });
+  }
+
+  template <class Query, class Visit>
+  void descend(const Criterion<Kind> criterion, const Query* queries, int level,
+               const uint32_t* pair, const uint32_t* end, Visit& visit) {
+    uint16_t* live = live_ + level_start_[level];
+    const auto is_live = [&](uint32_t k) {
+      if (__builtin_expect(live[k] != 0, 1)) return true;
+      if (level < top_) live_[level_start_[level + 1] + k / kBlock] &= ~(1u << k % kBlock);
+      return false;
+    };
+    if (level == 0) {
+      for (; pair != end; ++pair) {
+        if (is_live(*pair & kNodeMask)) visit(*pair >> kNodeBits, *pair & kNodeMask);
+      }
+      return;
+    }
+    const Node* nodes = &node(level, 0);
+    uint32_t children[kMaxPairs + kBlock];
+    while (pair != end) {
+      uint32_t* child = children;
+      for (; pair != end && child <= children + kMaxPairs; ++pair) {
+        const uint32_t k = *pair & kNodeMask;
+        if (!is_live(k)) continue;
+        const unsigned lanes = reachable_lanes(criterion, queries[*pair >> kNodeBits], nodes[k]);
+        child = append_bits(child, *pair - k + k * kBlock, lanes & live[k]);
+      }
+      descend(criterion, queries, level - 1, children, child, visit);
+    }
+  }
+
+  int top_;
+  int64_t level_start_[kIndexBits / 4 + 1];  // Leaves are level 0.
+  Buffer<uint32_t> position_;
+  Buffer<BoxBlock<Kind>> leaves_;
+  Buffer<Node> nodes_;
+  Buffer<uint16_t> live_;
+};
+
+}  // namespace boxnms::cpu::BOXNMS_ISA

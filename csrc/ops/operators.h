@@ -1,0 +1,179 @@
+// The operators, written once over a device's Backend:
+//
+//   explicit Backend(const Argument& first);  // Lives for one call, on that argument's device.
+//   int64_t nms(const GreedyJob&, const AllocateKept&);
+//   void padded(const GreedyJob&, const PaddedOutput&);
+//   void groups(const GreedyJob&, int64_t* groups);
+//   int64_t soft(const SoftJob&, const AllocateKept&);
+//   int64_t from_overlaps(const OverlapsJob&, const AllocateKept&);
+//   void matrix(const MatrixJob&);
+#pragma once
+
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/ops.h>
+
+#include <tuple>
+#include <vector>
+
+#include "ops/validation.h"
+
+namespace boxnms::ops {
+
+template <class Backend>
+class Operators {
+ public:
+  static void implement(torch::stable::detail::StableLibrary& library) {
+    library.impl("nms", TORCH_BOX(&nms));
+    library.impl("box_iou", TORCH_BOX(&box_iou));
+    library.impl("nms_padded", TORCH_BOX(&nms_padded));
+    library.impl("multiclass_nms", TORCH_BOX(&multiclass_nms));
+    library.impl("soft_nms", TORCH_BOX(&soft_nms));
+    library.impl("nms_groups", TORCH_BOX(&nms_groups));
+    library.impl("nms_from_overlaps", TORCH_BOX(&nms_from_overlaps));
+  }
+
+ private:
+  using OptionalTensor = std::optional<Tensor>;
+  using OptionalFloat = std::optional<double>;
+  using OptionalInt = std::optional<int64_t>;
+
+  static Tensor nms(const Tensor& boxes_tensor, const Tensor& scores, double iou_threshold,
+                    const OptionalTensor& labels, OptionalFloat score_threshold,
+                    OptionalInt max_output, int64_t fmt, int64_t metric, double offset) {
+    const Argument boxes("boxes", boxes_tensor);
+    const GreedyJob job =
+        greedy_job(boxes, {"scores", scores}, labels,
+                   {iou_threshold, score_threshold, max_output, {fmt, metric, offset}}, false);
+    return *kept(boxes, job, &Backend::nms).indices;
+  }
+
+  static Tensor box_iou(const Tensor& boxes1_tensor, const Tensor& boxes2, int64_t fmt,
+                        int64_t metric, double offset, bool aligned) {
+    const Argument boxes1("boxes1", boxes1_tensor);
+    std::vector<int64_t> shape;
+    MatrixJob job = matrix_job(boxes1, {"boxes2", boxes2}, {fmt, metric, offset}, aligned, shape);
+    Tensor result = boxes1.new_empty(shape, float_dtype(job.geometry.wide));
+    job.output = result.mutable_data_ptr();
+    if (result.numel() > 0) Backend(boxes1).matrix(job);
+    return result;
+  }
+
+  static std::tuple<Tensor, Tensor> nms_padded(const Tensor& boxes_tensor, const Tensor& scores,
+                                               double iou_threshold, int64_t max_output,
+                                               const OptionalTensor& labels,
+                                               OptionalFloat score_threshold, int64_t fmt,
+                                               int64_t metric, double offset) {
+    const Argument boxes("boxes", boxes_tensor);
+    const GreedyJob job =
+        greedy_job(boxes, {"scores", scores}, labels,
+                   {iou_threshold, score_threshold, max_output, {fmt, metric, offset}}, true);
+    std::vector<int64_t> shape = boxes.leading(2).vec();
+    Tensor counts = boxes.new_empty(shape, aoti_torch_dtype_int64());
+    shape.push_back(max_output);
+    Tensor indices = boxes.new_empty(shape, aoti_torch_dtype_int64());
+    if (keeps_nothing(job)) return {filled(indices, -1), filled(counts, 0)};
+    Backend(boxes).padded(
+        job, {max_output, integers(indices), integers(counts), nullptr, nullptr, nullptr});
+    return {indices, counts};
+  }
+
+  static std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> multiclass_nms(
+      const Tensor& boxes_tensor, const Tensor& scores_tensor, double iou_threshold,
+      OptionalFloat score_threshold, int64_t max_output, bool class_agnostic, bool multi_label,
+      OptionalInt max_per_class, OptionalInt max_candidates, const OptionalTensor& class_mask,
+      int64_t fmt, int64_t metric, double offset) {
+    const Argument boxes("boxes", boxes_tensor), scores("scores", scores_tensor);
+    const GreedyJob job = multiclass_job(
+        boxes, scores, {iou_threshold, score_threshold, max_output, {fmt, metric, offset}},
+        {class_agnostic, multi_label, max_per_class, max_candidates, class_mask});
+    Tensor out_boxes = boxes.new_empty({job.images, max_output, boxes.size(-1)}, boxes.torch_dtype);
+    Tensor out_scores = boxes.new_empty({job.images, max_output}, scores.torch_dtype);
+    Tensor labels = boxes.new_empty({job.images, max_output}, aoti_torch_dtype_int64());
+    Tensor indices = boxes.new_empty({job.images, max_output}, aoti_torch_dtype_int64());
+    Tensor counts = boxes.new_empty({job.images}, aoti_torch_dtype_int64());
+    if (keeps_nothing(job)) {
+      return {filled(out_boxes, 0), filled(out_scores, 0), filled(labels, -1), filled(indices, -1),
+              filled(counts, 0)};
+    }
+    Backend(boxes).padded(
+        job, {max_output, integers(indices), integers(counts), out_boxes.mutable_data_ptr(),
+              out_scores.mutable_data_ptr(), integers(labels)});
+    return {out_boxes, out_scores, labels, indices, counts};
+  }
+
+  static std::tuple<Tensor, Tensor> soft_nms(const Tensor& boxes_tensor, const Tensor& scores,
+                                             int64_t method, double sigma, double iou_threshold,
+                                             double score_threshold, const OptionalTensor& labels,
+                                             OptionalInt max_output, int64_t fmt, double offset) {
+    const Argument boxes("boxes", boxes_tensor);
+    const SoftJob job =
+        soft_job(boxes, {"scores", scores}, labels,
+                 {iou_threshold, score_threshold, max_output, {fmt, 0, offset}}, {method, sigma});
+    const Kept result = kept(boxes, job, &Backend::soft, float_dtype(job.wide_scores));
+    return {*result.indices, *result.scores};
+  }
+
+  static Tensor nms_groups(const Tensor& boxes_tensor, const Tensor& scores, double iou_threshold,
+                           const OptionalTensor& labels, OptionalFloat score_threshold, int64_t fmt,
+                           int64_t metric, double offset) {
+    const Argument boxes("boxes", boxes_tensor);
+    const GreedyJob job =
+        greedy_job(boxes, {"scores", scores}, labels,
+                   {iou_threshold, score_threshold, std::nullopt, {fmt, metric, offset}}, false);
+    Tensor groups = boxes.new_empty({job.anchors}, aoti_torch_dtype_int64());
+    if (job.anchors > 0) Backend(boxes).groups(job, integers(groups));
+    return groups;
+  }
+
+  static Tensor nms_from_overlaps(const Tensor& overlaps_tensor, const Tensor& scores,
+                                  double threshold, OptionalFloat score_threshold,
+                                  OptionalInt max_output) {
+    const Argument overlaps("overlaps", overlaps_tensor, Argument::Accepts::kNumbersOrBool);
+    const OverlapsJob job =
+        overlaps_job(overlaps, {"scores", scores}, threshold, score_threshold, max_output);
+    return *kept(overlaps, job, &Backend::from_overlaps).indices;
+  }
+
+  struct Kept {
+    OptionalTensor indices;
+    OptionalTensor scores;
+  };
+
+  // Runs a job whose result's length depends on the data.
+  template <class Job, class Run>
+  static Kept kept(const Argument& first, const Job& job, Run run,
+                   std::optional<int32_t> score_dtype = std::nullopt) {
+    Kept result;
+    const auto allocate = [&](int64_t capacity) -> KeptOutput {
+      result.indices = first.new_empty({capacity}, aoti_torch_dtype_int64());
+      if (score_dtype) result.scores = first.new_empty({capacity}, *score_dtype);
+      return {integers(*result.indices), score_dtype ? result.scores->mutable_data_ptr() : nullptr};
+    };
+    if (job.max_output == 0) {
+      allocate(0);
+      return result;
+    }
+    const int64_t count = (Backend(first).*run)(job, std::cref(allocate));
+    result.indices = prefix(*result.indices, count);
+    if (score_dtype) result.scores = prefix(*result.scores, count);
+    return result;
+  }
+
+  static bool keeps_nothing(const GreedyJob& job) {
+    return !job.images || !job.max_output || !job.max_per_class || !job.max_candidates;
+  }
+
+  static Tensor filled(const Tensor& tensor, double value) {
+    return torch::stable::fill_(tensor, value);
+  }
+
+  static int64_t* integers(const Tensor& tensor) {
+    return static_cast<int64_t*>(tensor.mutable_data_ptr());
+  }
+
+  static int32_t float_dtype(bool wide) {
+    return wide ? aoti_torch_dtype_float64() : aoti_torch_dtype_float32();
+  }
+};
+
+}  // namespace boxnms::ops

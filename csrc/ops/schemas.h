@@ -1,0 +1,35 @@
+// The operators' schemas. Saved models store calls to them: they may gain trailing arguments with
+// defaults, and nothing else may change.
+#pragma once
+
+namespace boxnms::ops {
+
+inline constexpr const char* kSchemas[] = {
+    "nms(Tensor boxes, Tensor scores, float iou_threshold, Tensor? labels=None, "
+    "float? score_threshold=None, SymInt? max_output=None, int fmt=0, int metric=0, "
+    "float offset=0.0) -> Tensor",
+
+    "box_iou(Tensor boxes1, Tensor boxes2, int fmt=0, int metric=0, float offset=0.0, "
+    "bool aligned=False) -> Tensor",
+
+    "nms_padded(Tensor boxes, Tensor scores, float iou_threshold, SymInt max_output, "
+    "Tensor? labels=None, float? score_threshold=None, int fmt=0, int metric=0, "
+    "float offset=0.0) -> (Tensor, Tensor)",
+
+    "multiclass_nms(Tensor boxes, Tensor scores, float iou_threshold, float? score_threshold, "
+    "SymInt max_output, bool class_agnostic=False, bool multi_label=True, int? max_per_class=None, "
+    "int? max_candidates=None, Tensor? class_mask=None, int fmt=0, int metric=0, "
+    "float offset=0.0) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
+
+    "soft_nms(Tensor boxes, Tensor scores, int method=0, float sigma=0.5, "
+    "float iou_threshold=0.3, float score_threshold=0.001, Tensor? labels=None, "
+    "SymInt? max_output=None, int fmt=0, float offset=0.0) -> (Tensor, Tensor)",
+
+    "nms_groups(Tensor boxes, Tensor scores, float iou_threshold, Tensor? labels=None, "
+    "float? score_threshold=None, int fmt=0, int metric=0, float offset=0.0) -> Tensor",
+
+    "nms_from_overlaps(Tensor overlaps, Tensor scores, float threshold, "
+    "float? score_threshold=None, SymInt? max_output=None) -> Tensor",
+};
+
+}  // namespace boxnms::ops

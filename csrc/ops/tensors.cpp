@@ -1,0 +1,128 @@
+#include "ops/tensors.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace boxnms::ops {
+namespace {
+
+struct DtypeInfo {
+  ScalarType torch;
+  Dtype dtype;
+  const char* name;
+};
+
+constexpr DtypeInfo kDtypes[] = {
+    {ScalarType::Float, Dtype::kFloat32, "float32"},
+    {ScalarType::Long, Dtype::kInt64, "int64"},
+    {ScalarType::Half, Dtype::kFloat16, "float16"},
+    {ScalarType::BFloat16, Dtype::kBFloat16, "bfloat16"},
+    {ScalarType::Double, Dtype::kFloat64, "float64"},
+    {ScalarType::Int, Dtype::kInt32, "int32"},
+    {ScalarType::Short, Dtype::kInt16, "int16"},
+    {ScalarType::Char, Dtype::kInt8, "int8"},
+    {ScalarType::Byte, Dtype::kUInt8, "uint8"},
+    {ScalarType::UInt16, Dtype::kUInt16, "uint16"},
+    {ScalarType::UInt32, Dtype::kUInt32, "uint32"},
+    {ScalarType::UInt64, Dtype::kUInt64, "uint64"},
+    {ScalarType::Bool, Dtype::kUInt8, "bool"},
+};
+
+Dtype checked_dtype(const char* name, ScalarType type, Argument::Accepts accepts) {
+  using Accepts = Argument::Accepts;
+  const auto* info = std::find_if(std::begin(kDtypes), std::end(kDtypes),
+                                  [&](const DtypeInfo& entry) { return entry.torch == type; });
+  const bool known = info != std::end(kDtypes);
+  const bool is_bool = type == ScalarType::Bool;
+  const auto expect = [&](bool holds, const char* expected) {
+    if (holds) return info->dtype;
+    refuse(name, " must have ", expected, ", got ",
+           known ? info->name : torch::headeronly::toString(type));
+  };
+  if (accepts == Accepts::kBool) return expect(is_bool, "dtype bool");
+  if (accepts == Accepts::kIntegers) {
+    return expect(known && !is_bool && info->dtype >= Dtype::kInt8, "an integer dtype");
+  }
+  return expect(known && (!is_bool || accepts == Accepts::kNumbersOrBool),
+                "a float16, bfloat16, float32, float64 or integer dtype");
+}
+
+std::string describe_device(const Argument& argument) {
+  if (argument.device_type == aoti_torch_device_type_cpu()) return "cpu";
+  const bool cuda = argument.device_type == aoti_torch_device_type_cuda();
+  return (cuda ? "cuda:" : "accelerator:") + std::to_string(argument.device_index);
+}
+
+}  // namespace
+
+std::string describe(Sizes sizes) {
+  std::string text;
+  for (const int64_t size : sizes) text += (text.empty() ? "" : ", ") + std::to_string(size);
+  return "[" + text + "]";
+}
+
+Argument::Argument(const char* name, const Tensor& tensor, Accepts accepts)
+    : name(name),
+      data(tensor.const_data_ptr()),
+      sizes(tensor.sizes()),
+      strides(tensor.strides().data()),
+      device_index(tensor.get_device_index()) {
+  TORCH_ERROR_CODE_CHECK(aoti_torch_get_dtype(tensor.get(), &torch_dtype));
+  TORCH_ERROR_CODE_CHECK(aoti_torch_get_device_type(tensor.get(), &device_type));
+  // ScalarType's numbers are those of torch's file formats. Tensor::scalar_type() would throw,
+  // without the argument's name, for a dtype that is newer than the headers.
+  dtype = checked_dtype(name, static_cast<ScalarType>(torch_dtype), accepts);
+}
+
+BatchedView Argument::batched(const View& first, int64_t trailing, Sizes batch) const {
+  BatchedView result{first};
+  int64_t own = rank() - trailing;
+  for (auto size = batch.rbegin(); size != batch.rend(); ++size) {
+    --own;
+    if (*size == 1) continue;
+    const int64_t stride = own < 0 || sizes[own] == 1 ? 0 : strides[own] * first.element_size();
+    const int last = result.rank - 1;
+    if (last >= 0 && stride == result.byte_strides[last] * result.sizes[last]) {
+      result.sizes[last] *= *size;
+      continue;
+    }
+    if (result.rank == kMaxBatchRank) {
+      refuse(name, " may have at most ", kMaxBatchRank,
+             " leading dimensions that cannot be flattened, got shape ", describe(sizes));
+    }
+    result.sizes[result.rank] = *size;
+    result.byte_strides[result.rank++] = stride;
+  }
+  return result;
+}
+
+void Argument::check_same_device(const Argument& other) const {
+  if (device_type != other.device_type || device_index != other.device_index) {
+    refuse(name, " must be on the same device as ", other.name, " (", describe_device(other),
+           "), got ", describe_device(*this));
+  }
+}
+
+Tensor Argument::new_empty(Sizes shape, int32_t type) const {
+  std::vector<int64_t> steps(shape.size());
+  uint64_t step = 1;  // Unsigned: torch refuses a shape that overflows it.
+  for (size_t d = shape.size(); d-- > 0; step *= std::max<int64_t>(shape[d], 1)) steps[d] = step;
+  AtenTensorHandle handle;
+  if (aoti_torch_empty_strided(shape.size(), shape.data(), steps.data(), type, device_type,
+                               device_index, &handle) != AOTI_TORCH_SUCCESS) {
+    throw std::runtime_error("out of memory: cannot allocate a tensor of shape " + describe(shape) +
+                             " on " + describe_device(*this));
+  }
+  return Tensor(handle);
+}
+
+Tensor prefix(const Tensor& vector, int64_t count) {
+  if (vector.numel() == count) return vector;
+  const int64_t stride = 1;
+  AtenTensorHandle handle;
+  TORCH_ERROR_CODE_CHECK(
+      aoti_torch__reinterpret_tensor(vector.get(), 1, &count, &stride, 0, &handle));
+  return Tensor(handle);
+}
+
+}  // namespace boxnms::ops

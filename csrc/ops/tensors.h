@@ -1,0 +1,68 @@
+// Between torch's tensors and the engines' views.
+#pragma once
+
+#include <torch/csrc/stable/tensor.h>
+
+#include <optional>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+#include "core/view.h"
+
+namespace boxnms::ops {
+
+using torch::headeronly::ScalarType;
+using torch::stable::Tensor;
+using Sizes = torch::headeronly::IntHeaderOnlyArrayRef;
+
+// Raises ValueError in Python.
+template <class... Parts>
+[[noreturn]] __attribute__((cold, noinline)) void refuse(const Parts&... parts) {
+  std::ostringstream message;
+  message.precision(15);
+  (message << ... << parts);
+  throw std::invalid_argument(message.str());
+}
+
+std::string describe(Sizes sizes);
+
+// A tensor argument with its properties read once. Refuses a dtype that the engines cannot read.
+struct Argument {
+  enum class Accepts { kNumbers, kIntegers, kBool, kNumbersOrBool };
+
+  Argument(const char* name, const Tensor& tensor, Accepts accepts = Accepts::kNumbers);
+
+  int64_t rank() const { return static_cast<int64_t>(sizes.size()); }
+  int64_t size(int64_t from_end) const { return sizes[rank() + from_end]; }
+  int64_t stride(int64_t from_end) const { return strides[rank() + from_end]; }
+
+  // All dimensions but the last `trailing`.
+  Sizes leading(int64_t trailing) const { return {sizes.data(), sizes.size() - trailing}; }
+
+  View view(int64_t stride0, int64_t stride1 = 0, int64_t stride2 = 0) const {
+    return {data, dtype, {stride0, stride1, stride2}};
+  }
+
+  // `first` with this tensor's dimensions before the last `trailing`, broadcast to `batch`.
+  BatchedView batched(const View& first, int64_t trailing, Sizes batch) const;
+
+  void check_same_device(const Argument& other) const;
+
+  // A contiguous tensor on this one's device.
+  Tensor new_empty(Sizes shape, int32_t torch_dtype) const;
+
+  const char* name;
+  const void* data;
+  Sizes sizes;
+  const int64_t* strides;
+  Dtype dtype;
+  int32_t torch_dtype;
+  int32_t device_type;
+  int32_t device_index;
+};
+
+// The first `count` elements of a vector.
+Tensor prefix(const Tensor& vector, int64_t count);
+
+}  // namespace boxnms::ops

@@ -1,0 +1,230 @@
+#include "ops/validation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numeric>
+
+#include "geometry/kinds.h"
+
+namespace boxnms::ops {
+namespace {
+
+// In the order of their numbers.
+constexpr const char* kFormats[] = {"xyxy", "xywh", "cxcywh", "cxcywhr", "xyzxyz"};
+constexpr const char* kMetrics[] = {"iou", "ios", "diou", "giou", "ciou", "iof"};
+constexpr const char* kMethods[] = {"gaussian", "linear"};
+constexpr int64_t kNmsMetrics = 3;
+
+// One of the first `allowed` options.
+template <class Option, int64_t kCount>
+Option checked_option(const char* name, int64_t value, const char* const (&names)[kCount],
+                      int64_t allowed = kCount) {
+  if (value >= 0 && value < allowed) return static_cast<Option>(value);
+  const auto spell = [&](int64_t k) {
+    return std::to_string(k) + (k >= 0 && k < kCount ? std::string(" (") + names[k] + ")" : "");
+  };
+  std::string choices = spell(0);
+  for (int64_t k = 1; k < allowed; ++k) choices += ", " + spell(k);
+  refuse(name, " must be one of ", choices, ", got ", spell(value));
+}
+
+Geometry checked_geometry(const GeometryOptions& options, int64_t allowed_metrics, bool wide) {
+  const Geometry geometry{
+      checked_option<Format>("fmt", options.fmt, kFormats),
+      checked_option<Metric>("metric", options.metric, kMetrics, allowed_metrics),
+      static_cast<float>(options.offset), wide};
+  if (options.offset != 0 && options.offset != 1) {
+    refuse("offset must be 0 or 1, got ", options.offset);
+  }
+  if (options.offset == 1 && geometry.format != Format::kXyxy) {
+    refuse("offset=1 needs fmt xyxy, got ", kFormats[options.fmt]);
+  }
+  const bool encloses = geometry.metric >= Metric::kDiou && geometry.metric <= Metric::kCiou;
+  if (encloses &&
+      !visit_kind(geometry, [](auto kind) { return decltype(kind)::kHasEnclosingMetrics; })) {
+    refuse("metric ", kMetrics[options.metric], " needs axis-aligned 2D boxes, got fmt ",
+           kFormats[options.fmt]);
+  }
+  return geometry;
+}
+
+void check_not_nan(const char* name, std::optional<double> value) {
+  if (value && std::isnan(*value)) refuse(name, " must be a number, got NaN");
+}
+
+int64_t checked_cap(const char* name, std::optional<int64_t> cap, int64_t candidates) {
+  if (cap && *cap < 0) refuse(name, " must not be negative, got ", *cap);
+  return std::min(cap.value_or(candidates), candidates);
+}
+
+void check_count(const Argument& argument, int64_t anchors, int64_t classes = 1) {
+  if (classes > 0 && anchors > kMaxCandidates / classes) {
+    refuse(argument.name, " exceeds the limit of ", kMaxCandidates,
+           " candidates an image, got shape ", describe(argument.sizes));
+  }
+}
+
+void check_boxes(const Argument& boxes, Format format, bool rank_fits, const char* leading) {
+  const int width = coordinate_count(format);
+  if (!rank_fits || boxes.size(-1) != width) {
+    refuse(boxes.name, " must have shape [", leading, ", ", width, "] for fmt ",
+           kFormats[static_cast<int>(format)], ", got ", describe(boxes.sizes));
+  }
+}
+
+void check_matches(const Argument& argument, Sizes expected, const Argument& source) {
+  argument.check_same_device(source);
+  if (!argument.sizes.equals(expected)) {
+    refuse(argument.name, " must have shape ", describe(expected), " to match ", source.name, " ",
+           describe(source.sizes), ", got ", describe(argument.sizes));
+  }
+}
+
+int64_t product(Sizes sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), uint64_t{1}, std::multiplies<uint64_t>());
+}
+
+BatchedView box_rows(const Argument& boxes, Sizes batch) {
+  return boxes.batched(boxes.view(boxes.stride(-2), 0, boxes.stride(-1)), 2, batch);
+}
+
+// Checks and fills in all that does not depend on shapes.
+GreedyJob start_job(const Argument& boxes, const Argument& scores, const GreedyOptions& options) {
+  GreedyJob job{};
+  job.geometry = checked_geometry(options.geometry, kNmsMetrics, boxes.dtype == Dtype::kFloat64);
+  if (!(options.iou_threshold >= 0 && options.iou_threshold <= 1)) {
+    refuse("iou_threshold must be in [0, 1], got ", options.iou_threshold);
+  }
+  job.iou_threshold = options.iou_threshold;
+  check_not_nan("score_threshold", options.score_threshold);
+  job.candidates = candidate_keys(scores.view(0), options.score_threshold);
+  return job;
+}
+
+}  // namespace
+
+GreedyJob greedy_job(const Argument& boxes, const Argument& scores,
+                     const std::optional<Tensor>& labels, const GreedyOptions& options,
+                     bool batched) {
+  GreedyJob job = start_job(boxes, scores, options);
+  check_boxes(boxes, job.geometry.format, batched ? boxes.rank() >= 2 : boxes.rank() == 2,
+              batched ? "..., N" : "N");
+  check_matches(scores, boxes.leading(1), boxes);
+  check_count(boxes, boxes.size(-2));
+  const Sizes batch = boxes.leading(2);
+  job.images = product(batch);
+  job.anchors = job.max_per_class = job.max_candidates = boxes.size(-2);
+  job.classes = 1;
+  job.max_output = checked_cap("max_output", options.max_output, job.anchors);
+  job.boxes = box_rows(boxes, batch);
+  job.scores = scores.batched(scores.view(scores.stride(-1)), 1, batch);
+  if (labels) {
+    const Argument argument("labels", *labels, Argument::Accepts::kIntegers);
+    check_matches(argument, boxes.leading(1), boxes);
+    job.labels = argument.batched(argument.view(argument.stride(-1)), 1, batch);
+  }
+  return job;
+}
+
+GreedyJob multiclass_job(const Argument& boxes, const Argument& scores,
+                         const GreedyOptions& options, const ClassOptions& classes) {
+  GreedyJob job = start_job(boxes, scores, options);
+  const bool per_class = boxes.rank() == 4;
+  check_boxes(boxes, job.geometry.format, boxes.rank() == 3 || per_class, "B, A(, C)");
+  if (scores.rank() != 3) refuse("scores must have shape [B, A, C], got ", describe(scores.sizes));
+  job.images = boxes.sizes[0];
+  job.anchors = boxes.sizes[1];
+  job.classes = per_class ? boxes.sizes[2] : scores.sizes[2];
+  check_matches(scores, {job.images, job.anchors, job.classes}, boxes);
+  check_count(scores, job.anchors, job.classes);
+  const int64_t count = job.anchors * job.classes;
+  job.max_output = checked_cap("max_output", options.max_output, count);
+  job.max_per_class = checked_cap("max_per_class", classes.max_per_class, count);
+  job.max_candidates = checked_cap("max_candidates", classes.max_candidates, count);
+  job.label_by_class = !classes.class_agnostic;
+  job.best_class_only = !classes.multi_label;
+  const Sizes batch = scores.leading(2);
+  job.boxes = boxes.batched(
+      boxes.view(boxes.strides[1], per_class ? boxes.strides[2] : 0, boxes.stride(-1)),
+      boxes.rank() - 1, batch);
+  job.scores = scores.batched(scores.view(scores.strides[1], scores.strides[2]), 2, batch);
+  if (classes.class_mask) {
+    const Argument mask("class_mask", *classes.class_mask, Argument::Accepts::kBool);
+    check_matches(mask, {job.classes}, scores);
+    job.class_mask = mask.view(mask.stride(-1));
+  }
+  return job;
+}
+
+SoftJob soft_job(const Argument& boxes, const Argument& scores, const std::optional<Tensor>& labels,
+                 const GreedyOptions& options, const SoftOptions& soft) {
+  const GreedyJob job = greedy_job(boxes, scores, labels, options, /*batched=*/false);
+  const double score_threshold = *options.score_threshold;
+  if (score_threshold < 0) refuse("score_threshold must not be negative, got ", score_threshold);
+  if (!(soft.sigma > 0)) refuse("sigma must be positive, got ", soft.sigma);
+  return {job.anchors,
+          job.boxes.first,
+          job.scores.first,
+          job.labels.first,
+          job.geometry,
+          checked_option<Method>("method", soft.method, kMethods),
+          soft.sigma,
+          job.iou_threshold,
+          round_score_threshold(score_threshold, scores.dtype),
+          job.geometry.wide || scores.dtype == Dtype::kFloat64,
+          job.max_output};
+}
+
+OverlapsJob overlaps_job(const Argument& overlaps, const Argument& scores, double threshold,
+                         std::optional<double> score_threshold, std::optional<int64_t> max_output) {
+  if (overlaps.rank() != 2 || overlaps.sizes[0] != overlaps.sizes[1]) {
+    refuse("overlaps must have shape [N, N], got ", describe(overlaps.sizes));
+  }
+  const int64_t count = overlaps.sizes[0];
+  check_matches(scores, {count}, overlaps);
+  check_count(scores, count);
+  check_not_nan("threshold", threshold);
+  check_not_nan("score_threshold", score_threshold);
+  return {count,
+          overlaps.view(overlaps.strides[0], overlaps.strides[1]),
+          scores.view(scores.strides[0]),
+          round_score_threshold(threshold, overlaps.dtype),
+          candidate_keys(scores.view(0), score_threshold),
+          checked_cap("max_output", max_output, count)};
+}
+
+MatrixJob matrix_job(const Argument& boxes1, const Argument& boxes2, const GeometryOptions& options,
+                     bool aligned, std::vector<int64_t>& shape) {
+  MatrixJob job{};
+  job.geometry =
+      checked_geometry(options, std::size(kMetrics),
+                       boxes1.dtype == Dtype::kFloat64 || boxes2.dtype == Dtype::kFloat64);
+  check_boxes(boxes1, job.geometry.format, boxes1.rank() >= 2, "..., N");
+  check_boxes(boxes2, job.geometry.format, boxes2.rank() >= 2, "..., M");
+  boxes2.check_same_device(boxes1);
+  job.rows = boxes1.size(-2);
+  job.columns = boxes2.size(-2);
+  job.aligned = aligned;
+  if (aligned && job.rows != job.columns) {
+    refuse("aligned=True needs as many boxes2 as boxes1 (", job.rows, "), got ", job.columns);
+  }
+  const int64_t rank = std::max(boxes1.rank(), boxes2.rank());
+  for (int64_t d = -rank; d < -2; ++d) {
+    const int64_t first = -d <= boxes1.rank() ? boxes1.size(d) : 1;
+    const int64_t second = -d <= boxes2.rank() ? boxes2.size(d) : 1;
+    if (first != second && first != 1 && second != 1) {
+      refuse("the leading dimensions of boxes1 and boxes2 must broadcast, got shapes ",
+             describe(boxes1.sizes), " and ", describe(boxes2.sizes));
+    }
+    shape.push_back(first == 1 ? second : first);
+  }
+  job.images = product(shape);
+  job.boxes1 = box_rows(boxes1, shape);
+  job.boxes2 = box_rows(boxes2, shape);
+  shape.push_back(job.rows);
+  if (!aligned) shape.push_back(job.columns);
+  return job;
+}
+
+}  // namespace boxnms::ops

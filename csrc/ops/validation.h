@@ -1,0 +1,55 @@
+// The operators' arguments, checked and turned into jobs, for every device.
+#pragma once
+
+#include <vector>
+
+#include "core/jobs.h"
+#include "ops/tensors.h"
+
+namespace boxnms::ops {
+
+struct GeometryOptions {
+  int64_t fmt;
+  int64_t metric;
+  double offset;
+};
+
+struct GreedyOptions {
+  double iou_threshold;
+  std::optional<double> score_threshold;
+  std::optional<int64_t> max_output;
+  GeometryOptions geometry;
+};
+
+struct ClassOptions {
+  bool class_agnostic;
+  bool multi_label;
+  std::optional<int64_t> max_per_class;
+  std::optional<int64_t> max_candidates;
+  const std::optional<Tensor>& class_mask;
+};
+
+struct SoftOptions {
+  int64_t method;
+  double sigma;
+};
+
+// boxes [N, k], or [..., N, k] if `batched`.
+GreedyJob greedy_job(const Argument& boxes, const Argument& scores,
+                     const std::optional<Tensor>& labels, const GreedyOptions& options,
+                     bool batched);
+
+GreedyJob multiclass_job(const Argument& boxes, const Argument& scores,
+                         const GreedyOptions& options, const ClassOptions& classes);
+
+SoftJob soft_job(const Argument& boxes, const Argument& scores, const std::optional<Tensor>& labels,
+                 const GreedyOptions& options, const SoftOptions& soft);
+
+OverlapsJob overlaps_job(const Argument& overlaps, const Argument& scores, double threshold,
+                         std::optional<double> score_threshold, std::optional<int64_t> max_output);
+
+// Sets `shape` to the result's. The job has no output yet.
+MatrixJob matrix_job(const Argument& boxes1, const Argument& boxes2, const GeometryOptions& options,
+                     bool aligned, std::vector<int64_t>& shape);
+
+}  // namespace boxnms::ops
