@@ -1,0 +1,33 @@
+"""Exact, fast non-maximum suppression and IoU matrices. Importing registers `torch.ops.boxnms`."""
+
+from . import _tracing  # noqa: F401
+from ._functions import (
+    Detections,
+    batched_nms,
+    box_iou,
+    multiclass_nms,
+    nms,
+    nms_from_overlaps,
+    nms_groups,
+    nms_padded,
+    soft_nms,
+)
+from ._native import __version__, cmake_prefix_path, library_paths
+from ._patch import patch_torchvision, unpatch_torchvision
+
+__all__ = [
+    "Detections",
+    "__version__",
+    "batched_nms",
+    "box_iou",
+    "cmake_prefix_path",
+    "library_paths",
+    "multiclass_nms",
+    "nms",
+    "nms_from_overlaps",
+    "nms_groups",
+    "nms_padded",
+    "patch_torchvision",
+    "soft_nms",
+    "unpatch_torchvision",
+]
