@@ -1,0 +1,59 @@
+import contextlib
+import zlib
+
+import pytest
+import torch
+
+from .emulation import emulator
+
+BACKENDS = ("cpu", "emulated-small", "emulated-shipped", "cuda")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--backends",
+        help=f"run only the tests of these back ends, and fail if one is missing: {','.join(BACKENDS)}",
+    )
+
+
+def backend_of(item):
+    if "needs_cuda" in item.fixturenames:
+        return "cuda"
+    return item.callspec.params.get("device") if hasattr(item, "callspec") else None
+
+
+def pytest_collection_modifyitems(config, items):
+    if chosen := config.getoption("--backends"):
+        items[:] = [item for item in items if backend_of(item) in chosen.split(",")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--backends"):
+        report.outcome, report.longrepr = "failed", f"was asked for, but {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def needs_cuda():
+    if not torch.cuda.is_available():
+        pytest.skip("no GPU")
+
+
+@pytest.fixture(params=BACKENDS)
+def device(request):
+    """Selects a back end and gives the device for its tensors."""
+    name, _, limits = request.param.partition("-")
+    if name == "cuda":
+        request.getfixturevalue("needs_cuda")
+    seed = zlib.crc32(request.node.name.encode())
+    with emulator(limits).installed(seed) if limits else contextlib.nullcontext():
+        yield "cuda" if name == "cuda" else "cpu"
+
+
+@pytest.fixture
+def set_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)

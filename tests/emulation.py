@@ -1,0 +1,91 @@
+"""Builds the CUDA emulator and puts it behind `torch.ops.boxnms` for CPU tensors."""
+
+import contextlib
+import ctypes
+import fcntl
+import functools
+import os
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+
+from torchnms._native import OPERATORS
+
+ROOT = Path(__file__).parent.parent
+BUILD = Path(os.environ.get("TORCHNMS_EMULATOR_DIR", ROOT / "build" / "emulator"))
+
+
+class Settings(ctypes.Structure):
+    _fields_ = (
+        ("seed", ctypes.c_int64),
+        ("scratch_shortfall", ctypes.c_int64),
+        ("removed_barrier", ctypes.c_char * 64),
+    )
+
+
+COUNTERS = ("launches", "library_sorts", "syncs", "pair_tests", "barriers", "scratch_bytes")
+
+
+def run_tool(*command):
+    """Runs a build tool, preferring the one beside this Python."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    environment = {**os.environ, "PATH": path}
+    done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@functools.cache
+def build():
+    """Brings the emulator up to date, unless the caller has named a build of its own."""
+    if "TORCHNMS_EMULATOR_DIR" in os.environ:
+        return
+    BUILD.mkdir(parents=True, exist_ok=True)
+    with open(BUILD / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        python = f"-DPython_EXECUTABLE={sys.executable}"
+        run_tool("cmake", "-S", ROOT / "tests" / "emulator", "-B", BUILD, "-G", "Ninja", python)
+        run_tool("cmake", "--build", BUILD)
+
+
+class Emulator:
+    def __init__(self, limits):
+        build()
+        path = str(BUILD / f"libemulator_{limits}.so")
+        torch.ops.load_library(path)
+        self.operators = getattr(torch.ops, f"boxnms_{limits}")
+        self.library = ctypes.CDLL(path)
+        self.library.emulator_settings.restype = ctypes.POINTER(Settings)
+        self.library.emulator_counters.restype = ctypes.POINTER(ctypes.c_int64)
+
+    @property
+    def counters(self):
+        """Of the last call."""
+        return dict(zip(COUNTERS, self.library.emulator_counters()[: len(COUNTERS)], strict=True))
+
+    @contextlib.contextmanager
+    def installed(self, seed=0, scratch_shortfall=0, removed_barrier=""):
+        self.library.emulator_settings()[0] = (seed, scratch_shortfall, removed_barrier.encode())
+        kernels = torch.library.Library("boxnms", "IMPL")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            for name in OPERATORS:
+                kernels.impl(name, getattr(self.operators, name), "CPU", allow_override=True)
+        try:
+            yield self
+        finally:
+            kernels._destroy()
+
+    def commit_fault(self, fault):
+        message = ctypes.create_string_buffer(200)
+        self.library.commit_fault(fault.encode(), message, ctypes.c_size_t(len(message)))
+        return message.value.decode()
+
+
+@functools.cache
+def emulator(limits):
+    """`limits` is "shipped" or "small"."""
+    return Emulator(limits)

@@ -1,0 +1,271 @@
+"""The documented results, in plain NumPy. Shares nothing with the package."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+import torch
+
+
+def array(tensor):
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if tensor.dtype in (torch.bfloat16, torch.float16) else tensor).numpy()
+
+
+def precision(*tensors):
+    return np.float64 if any(t.dtype == torch.float64 for t in tensors) else np.float32
+
+
+def divide(a, b):
+    return np.where(b == 0, 0, a / b).astype(a.dtype)
+
+
+def corners(boxes, fmt):
+    first, second = np.split(boxes, 2, axis=-1)
+    if fmt == "cxcywh":
+        return first - second / 2, first + second / 2
+    return first, first + second if fmt == "xywh" else second
+
+
+def aligned_overlap(a, b, fmt, metric, offset):
+    real = a.dtype.type
+    (lo1, hi1), (lo2, hi2) = corners(a, fmt), corners(b, fmt)
+
+    def sides(lo, hi):
+        return np.moveaxis(np.maximum(hi - lo + real(offset), 0), -1, 0)
+
+    size1, size2 = math.prod(sides(lo1, hi1)), math.prod(sides(lo2, hi2))
+    inter = math.prod(sides(np.maximum(lo1, lo2), np.minimum(hi1, hi2)))
+    value = simple_metric(inter, size1, size2, metric)
+    if metric in ("diou", "giou", "ciou"):
+        iou, (ew, eh) = value, sides(np.minimum(lo1, lo2), np.maximum(hi1, hi2))
+        dx, dy = np.moveaxis(((lo1 + hi1) - (lo2 + hi2)) / 2, -1, 0)
+        if metric == "giou":
+            value = iou - divide(ew * eh - ((size1 + size2) - inter), ew * eh)
+        else:
+            value = iou - divide(dx * dx + dy * dy, ew * ew + eh * eh)
+        if metric == "ciou":
+            v = (
+                real(4 / np.pi**2)
+                * (np.arctan2(*sides(lo1, hi1)) - np.arctan2(*sides(lo2, hi2))) ** 2
+            )
+            value = value - divide(v * v, (1 - iou) + v)
+    valid = np.isfinite(size1) & np.isfinite(size2)
+    for corner in (lo1, hi1, lo2, hi2):
+        valid = valid & np.isfinite(corner).all(-1)
+    return np.where(valid, value, real("nan"))
+
+
+def simple_metric(inter, size1, size2, metric):
+    if metric == "ios":
+        return divide(inter, np.minimum(size1, size2))
+    return divide(inter, size1 if metric == "iof" else (size1 + size2) - inter)
+
+
+def polygon(box, origin):
+    """Corners relative to `origin`, counter-clockwise on a y-up page."""
+    cx, cy, w, h, degrees = box
+    degrees = math.fmod(degrees, 360)
+    turn = 1j ** int(-degrees // 90) if degrees % 90 == 0 else np.exp(-1j * math.radians(degrees))
+    centre = complex(cx - origin[0], cy - origin[1])
+    return [
+        centre + turn * complex(x * w, y * h) / 2 for x, y in ((-1, -1), (1, -1), (1, 1), (-1, 1))
+    ]
+
+
+def clipped_area(subject, window):
+    """Sutherland-Hodgman in exact arithmetic, then the shoelace formula."""
+    subject, window = (
+        [(Fraction(p.real), Fraction(p.imag)) for p in ps] for ps in (subject, window)
+    )
+
+    def edges(points):
+        return zip(points, points[1:] + points[:1], strict=True)
+
+    for (ax, ay), (bx, by) in edges(window):
+        clipped = []
+        for p, q in edges(subject):
+            dp, dq = ((bx - ax) * (y - ay) - (by - ay) * (x - ax) for x, y in (p, q))
+            if dp >= 0:
+                clipped.append(p)
+            if dp * dq < 0:
+                clipped.append(
+                    tuple(u + (v - u) * dp / (dp - dq) for u, v in zip(p, q, strict=True))
+                )
+        subject = clipped
+    return float(sum(p[0] * q[1] - p[1] * q[0] for p, q in edges(subject)) / 2)
+
+
+def rotated_overlap(a, b, metric):
+    real = a.dtype.type
+    a, b = np.broadcast_arrays(a.astype(np.float64), b.astype(np.float64))
+    size1, size2 = (np.maximum(x[..., 2], 0) * np.maximum(x[..., 3], 0) for x in (a, b))
+    valid = np.isfinite(a).all(-1) & np.isfinite(b).all(-1)
+    valid &= np.maximum(size1, size2) <= np.finfo(real).max
+    reach = (np.hypot(a[..., 2], a[..., 3]) + np.hypot(b[..., 2], b[..., 3])) / 2
+    near = np.hypot(a[..., 0] - b[..., 0], a[..., 1] - b[..., 1]) < reach
+    inter = np.zeros(size1.shape)
+    for at in zip(*np.nonzero(valid & near & (size1 > 0) & (size2 > 0)), strict=True):
+        inter[at] = clipped_area(polygon(a[at], a[at]), polygon(b[at], a[at]))
+    return np.where(valid, simple_metric(inter, size1, size2, metric), np.nan).astype(real)
+
+
+def overlap(a, b, fmt="xyxy", metric="iou", offset=0.0):
+    with np.errstate(all="ignore"):
+        if fmt == "cxcywhr":
+            return rotated_overlap(a, b, metric)
+        return aligned_overlap(a, b, fmt, metric, offset)
+
+
+def box_iou(boxes1, boxes2, fmt="xyxy", metric="iou", offset=0.0, aligned=False):
+    real = precision(boxes1, boxes2)
+    a, b = array(boxes1).astype(real), array(boxes2).astype(real)
+    if not aligned:
+        a, b = a[..., :, None, :], b[..., None, :, :]
+    return torch.from_numpy(overlap(a, b, fmt, metric, offset))
+
+
+def ranked(scores, threshold):
+    """Candidates' indices, best first. Python's numbers compare exactly across types."""
+    values = array(scores).flatten().tolist()
+    if threshold is None:
+        passing = [i for i, value in enumerate(values) if value == value]
+    else:
+        with np.errstate(over="ignore"):
+            limit = float(precision(scores)(threshold))
+        passing = [i for i, value in enumerate(values) if value > limit]
+    return sorted(passing, key=lambda i: (-values[i], i))
+
+
+def greedy(order, suppresses):
+    """Maps each candidate to its suppressor, or to itself. Kept ones come in rank order."""
+    groups, rest = {}, np.array(order, dtype=np.int64)
+    while len(rest):
+        best, rest = int(rest[0]), rest[1:]
+        hit = suppresses(best, rest)
+        groups.update(dict.fromkeys([best, *rest[hit].tolist()], best))
+        rest = rest[~hit]
+    return groups
+
+
+def suppress(boxes, order, iou_threshold, labels, **geometry):
+    boxes = array(boxes).astype(precision(boxes))
+    labels = np.zeros(len(boxes)) if labels is None else array(labels)
+
+    def suppresses(best, rest):
+        hit = labels[rest] == labels[best]
+        hit[hit] = overlap(boxes[best], boxes[rest[hit]], **geometry) > boxes.dtype.type(
+            iou_threshold
+        )
+        return hit
+
+    return greedy(order, suppresses)
+
+
+def kept(groups):
+    return [i for i, group in groups.items() if i == group]
+
+
+def indices(values):
+    return torch.tensor(values, dtype=torch.int64)
+
+
+def nms(
+    boxes, scores, iou_threshold, labels=None, score_threshold=None, max_output=None, **geometry
+):
+    groups = suppress(boxes, ranked(scores, score_threshold), iou_threshold, labels, **geometry)
+    return indices(kept(groups)[:max_output])
+
+
+def nms_groups(boxes, scores, iou_threshold, labels=None, score_threshold=None, **geometry):
+    groups = suppress(boxes, ranked(scores, score_threshold), iou_threshold, labels, **geometry)
+    return indices([groups.get(i, -1) for i in range(len(boxes))])
+
+
+def nms_from_overlaps(overlaps, scores, threshold, score_threshold=None, max_output=None):
+    real = precision(overlaps)
+    matrix = array(overlaps).astype(real)
+    groups = greedy(
+        ranked(scores, score_threshold), lambda i, rest: matrix[i, rest] > real(threshold)
+    )
+    return indices(kept(groups)[:max_output])
+
+
+def nms_padded(boxes, scores, iou_threshold, max_output, labels=None, **options):
+    result = torch.full((*scores.shape[:-1], max_output), -1)
+    for at in np.ndindex(scores.shape[:-1]):
+        own = None if labels is None else labels[at]
+        keep = nms(boxes[at], scores[at], iou_threshold, own, max_output=max_output, **options)
+        result[at][: len(keep)] = keep
+    return result, (result >= 0).sum(-1)
+
+
+def multiclass_nms(
+    boxes,
+    scores,
+    iou_threshold,
+    score_threshold,
+    max_output,
+    class_agnostic=False,
+    multi_label=True,
+    max_per_class=None,
+    max_candidates=None,
+    class_mask=None,
+    **geometry,
+):
+    images, anchors, classes = scores.shape
+    if boxes.dim() == 3:
+        boxes = boxes[:, :, None].expand(-1, -1, classes, -1)
+    out_boxes = boxes.new_zeros(images, max_output, boxes.shape[-1])
+    out_scores = scores.new_zeros(images, max_output)
+    out_labels, out_anchors = torch.full((2, images, max_output), -1)
+    for b in range(images):
+        order = ranked(scores[b], score_threshold)
+        if not multi_label:
+            first = {i // classes: i for i in reversed(order)}
+            order = [i for i in order if first[i // classes] == i]
+        if class_mask is not None:
+            order = [i for i in order if class_mask[i % classes]]
+        labels = None if class_agnostic else torch.arange(classes).repeat(anchors)
+        groups = suppress(
+            boxes[b].flatten(0, 1), order[:max_candidates], iou_threshold, labels, **geometry
+        )
+        seen, slot = [0] * classes, 0
+        for anchor, label in (divmod(i, classes) for i in kept(groups)):
+            seen[label] += 1
+            if slot < max_output and (max_per_class is None or seen[label] <= max_per_class):
+                out_boxes[b, slot], out_scores[b, slot] = (
+                    boxes[b, anchor, label],
+                    scores[b, anchor, label],
+                )
+                out_labels[b, slot], out_anchors[b, slot] = label, anchor
+                slot += 1
+    return out_boxes, out_scores, out_labels, out_anchors, (out_labels >= 0).sum(1)
+
+
+def soft_nms(
+    boxes,
+    scores,
+    method="gaussian",
+    sigma=0.5,
+    iou_threshold=0.3,
+    score_threshold=0.001,
+    labels=None,
+    max_output=None,
+    **geometry,
+):
+    real, floor = precision(boxes, scores), precision(scores)(score_threshold)
+    boxes, scores = array(boxes).astype(precision(boxes)), array(scores).astype(real)
+    labels = np.zeros(len(boxes)) if labels is None else array(labels)
+    rest, picks = np.flatnonzero(scores > floor), []
+    while len(rest) and len(picks) != max_output:
+        picks.append(rest[scores[rest].argmax()])
+        rest = rest[rest != picks[-1]]
+        same = rest[labels[rest] == labels[picks[-1]]]
+        iou = np.nan_to_num(overlap(boxes[picks[-1]], boxes[same], **geometry))
+        close, iou = iou > boxes.dtype.type(iou_threshold), iou.astype(real)
+        with np.errstate(all="ignore"):
+            gaussian = np.exp(-(iou * iou) / real(sigma))
+            scores[same] *= gaussian if method == "gaussian" else np.where(close, 1 - iou, 1)
+        rest = rest[scores[rest] > floor]
+    return indices(picks), torch.from_numpy(scores[picks])
