@@ -1,0 +1,1 @@
+"""torchnms beside its peers: `python -m benchmarks --help`."""
