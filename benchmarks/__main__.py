@@ -57,7 +57,11 @@ def main() -> None:
     warnings.filterwarnings("ignore", ".*torch.jit.*")
     print(f"{hardware(options.device)}; torch {torch.__version__}\n")
     for name in options.suites:
-        cases = [c for c in SUITES[name](options.data, options.device) if re.search(options.match, c.name)]
+        cases = [
+            c
+            for c in SUITES[name](options.data, options.device)
+            if re.search(options.match, c.name)
+        ]
         rows = []
         for case in tqdm(cases, desc=name, leave=False):
             case.peers = {} if options.no_peers else case.peers

@@ -47,7 +47,9 @@ def as_array(values: Any) -> np.ndarray:
 def same_boxes(ours: Any, theirs: Any) -> bool:
     """`theirs` is indices, or a list of (indices into a part, that part's own indices)."""
     if isinstance(theirs, list):
-        theirs = np.concatenate([as_array(part)[as_array(keep).astype(int)] for keep, part in theirs])
+        theirs = np.concatenate(
+            [as_array(part)[as_array(keep).astype(int)] for keep, part in theirs]
+        )
     ours = as_array(ours)
     return len(np.setxor1d(ours, as_array(theirs).astype(int))) <= 0.01 * len(ours)
 

@@ -52,7 +52,9 @@ def nms_case(name: str, scene: Scene, iou: float = 0.5, **options: Any) -> Case:
 def converted(case: Case, convert: Any) -> Case:
     """Runs our side on convert(scene), which is not timed."""
     return replace(
-        case, ours=lambda s: case.ours(convert(s)), check=lambda s, result: case.check(convert(s), result)
+        case,
+        ours=lambda s: case.ours(convert(s)),
+        check=lambda s, result: case.check(convert(s), result),
     )
 
 

@@ -70,9 +70,14 @@ def heads(data: Path, device: str) -> Iterator[Case]:
         first = Scene(scene.boxes[:1], scene.scores[:1])
         for score in (0.25, 0.001):
             yield finished(_head_case(f"{name}, score {score}", scene, score), score)
-            yield finished(converted(_head_case(f"transposed, score {score}", scene, score), transposed), score)
+            yield finished(
+                converted(_head_case(f"transposed, score {score}", scene, score), transposed), score
+            )
             yield finished(_head_case(f"batch 1, score {score}", first, score), score)
-        halved = converted(_head_case("float16, score 0.25", scene, 0.25), lambda s: Scene(s.boxes, s.scores.half()))
+        halved = converted(
+            _head_case("float16, score 0.25", scene, 0.25),
+            lambda s: Scene(s.boxes, s.scores.half()),
+        )
         yield finished(halved, None)
         yield finished(_head_case("all pass, cap reached", scene, -1), None)
         # Three boxes, repeated: a class keeps at most three.
@@ -93,9 +98,14 @@ def _pairwise(function: Any, fmt: str = "xyxy") -> Prepare:
 
 def _matrix_case(name: str, scene: Scene, fmt: str = "xyxy", metric: str = "iou") -> Case:
     def check(s: Scene, matrix: Tensor) -> None:
-        require(same_values(matrix.diagonal(), torch.ones(len(s))), "a box must overlap itself by 1")
+        require(
+            same_values(matrix.diagonal(), torch.ones(len(s))), "a box must overlap itself by 1"
+        )
         if (fmt, metric) == ("xyxy", "iou"):
-            require(torch.equal(matrix[:500].cpu(), _plain_iou(s.boxes[:500].cpu(), s.boxes.cpu())), "wrong IoU")
+            require(
+                torch.equal(matrix[:500].cpu(), _plain_iou(s.boxes[:500].cpu(), s.boxes.cpu())),
+                "wrong IoU",
+            )
 
     ours = _pairwise(partial(torchnms.box_iou, fmt=fmt, metric=metric), fmt)
     return Case(name, lambda: scene, ours, check, agrees=same_values)
@@ -122,7 +132,9 @@ def matrices(data: Path, device: str) -> Iterator[Case]:
         yield replace(case, peers=rivals, yardsticks=floors, agrees=_distances_agree)
     for metric, function in (("giou", "generalized"), ("diou", "distance"), ("ciou", "complete")):
         case = _matrix_case(f"{metric}, 1000 x 1000", ordinary(1000), metric=metric)
-        yield replace(case, peers={"torchvision": _pairwise(getattr(torchvision.ops, f"{function}_box_iou"))})
+        yield replace(
+            case, peers={"torchvision": _pairwise(getattr(torchvision.ops, f"{function}_box_iou"))}
+        )
 
 
 def _crowds(data: Path) -> dict[str, Scene]:
@@ -142,14 +154,24 @@ def rotated(data: Path, device: str) -> Iterator[Case]:
         return partial(powerboxes.rotated_iou_distance, *[clockwise(s).boxes.double().numpy()] * 2)
 
     for name, scene in _crowds(data).items():
-        nms = converted(nms_case(f"nms, {name}", scene, fmt="cxcywhr"), partial(as_format, "cxcywhr"))
+        nms = converted(
+            nms_case(f"nms, {name}", scene, fmt="cxcywhr"), partial(as_format, "cxcywhr")
+        )
         step = -(-len(scene) // 2000)
         part = Scene(scene.boxes[::step], scene.scores[::step])
-        iou = replace(_matrix_case(f"box_iou, {len(part)} of {name}", part, "cxcywhr"), agrees=_distances_agree)
+        iou = replace(
+            _matrix_case(f"box_iou, {len(part)} of {name}", part, "cxcywhr"),
+            agrees=_distances_agree,
+        )
         if device == "cpu":
-            nms.peers = {f"powerboxes: {f}": partial(powerboxes_nms, f) for f in ("rotated_nms", "rtree_rotated_nms")}
+            nms.peers = {
+                f"powerboxes: {f}": partial(powerboxes_nms, f)
+                for f in ("rotated_nms", "rtree_rotated_nms")
+            }
             iou.peers = {
-                "torchvision": _pairwise(partial(torchvision.ops.box_iou, fmt="cxcywhr"), "cxcywhr"),
+                "torchvision": _pairwise(
+                    partial(torchvision.ops.box_iou, fmt="cxcywhr"), "cxcywhr"
+                ),
                 "powerboxes": powerboxes_iou,
             }
         yield from (nms, iou)
@@ -186,7 +208,9 @@ def variants(data: Path, device: str) -> Iterator[Case]:
         return partial(torchnms.nms_padded, s.boxes, s.scores, 0.5, len(s))
 
     def from_overlaps(s: Scene) -> Any:
-        return partial(torchnms.nms_from_overlaps, torchnms.box_iou(s.boxes, s.boxes), s.scores, 0.5)
+        return partial(
+            torchnms.nms_from_overlaps, torchnms.box_iou(s.boxes, s.boxes), s.scores, 0.5
+        )
 
     for name, scene in _crowds(data).items():
         others = {
@@ -203,10 +227,14 @@ def threads(data: Path, device: str) -> Iterator[Case]:
     if device != "cpu":
         return
     cases = [
-        nms_case(f"nms, {count:,} boxes, {classes} class{'es' * (classes > 1)}", ordinary(count, classes))
+        nms_case(
+            f"nms, {count:,} boxes, {classes} class{'es' * (classes > 1)}", ordinary(count, classes)
+        )
         for count in (200, 5000, 100_000, 1_000_000)
         for classes in (1, 80)
     ]
-    cases += [_head_case(f"multiclass_nms, {name}", head, 0.001) for name, head in _heads_in(data).items()]
+    cases += [
+        _head_case(f"multiclass_nms, {name}", head, 0.001) for name, head in _heads_in(data).items()
+    ]
     for case in (*cases, _matrix_case("box_iou, 4000 x 4000", ordinary(4000))):
         yield replace(case, yardsticks={f"{CORES} threads": threaded(case.ours)})

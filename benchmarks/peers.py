@@ -49,7 +49,11 @@ def openvino_nms(iou: float, score: float = -1, cap: int = NO_CAP) -> Callable[.
     import openvino
 
     core = openvino.Core()
-    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+    settings = {
+        "INFERENCE_NUM_THREADS": 1,
+        "INFERENCE_PRECISION_HINT": "f32",
+        "ENABLE_CPU_PINNING": False,
+    }
     model = core.compile_model(core.read_model(_onnx_model(iou, score, cap)), "CPU", settings)
     request = model.create_infer_request()
     return lambda boxes, scores: request.infer([boxes, scores], share_inputs=True)[0]
@@ -72,7 +76,9 @@ def powerboxes_nms(name: str, iou: float, scene: Scene) -> Call:
     import powerboxes
 
     boxes = scene.boxes.double() if "rotated" in name else scene.boxes
-    return functools.partial(getattr(powerboxes, name), boxes.numpy(), scene.scores.double().numpy(), iou, 0)
+    return functools.partial(
+        getattr(powerboxes, name), boxes.numpy(), scene.scores.double().numpy(), iou, 0
+    )
 
 
 def _lsnms(iou: float, scene: Scene) -> Call:
@@ -81,7 +87,11 @@ def _lsnms(iou: float, scene: Scene) -> Call:
     boxes = scene.boxes.double()
     labels = None if scene.labels is None else scene.labels.numpy()
     return functools.partial(
-        lsnms.nms, (boxes - boxes.min()).numpy(), scene.scores.double().numpy(), iou, class_ids=labels
+        lsnms.nms,
+        (boxes - boxes.min()).numpy(),
+        scene.scores.double().numpy(),
+        iou,
+        class_ids=labels,
     )
 
 
@@ -90,7 +100,9 @@ def _shifted(prepare: Prepare, scene: Scene) -> Call:
     assert scene.labels is not None
     side = int(scene.labels.max() ** 0.5) + 1
     cell = torch.stack([scene.labels % side, scene.labels // side], 1).repeat(1, 2)
-    return prepare(Scene(scene.boxes + cell * (scene.boxes.max() - scene.boxes.min() + 1), scene.scores))
+    return prepare(
+        Scene(scene.boxes + cell * (scene.boxes.max() - scene.boxes.min() + 1), scene.scores)
+    )
 
 
 def _by_class(prepare: Prepare, scene: Scene) -> Call:
@@ -156,7 +168,9 @@ def head_peers(iou: float, score: float, cap: int, device: str) -> dict[str, Pre
             make(iou, score, cap), s.boxes.contiguous().numpy(), s.scores.mT.contiguous().numpy()
         )
 
-    loop: dict[str, Prepare] = {"torchvision": lambda s: lambda: torchvision_loop(s, iou, score, cap)}
+    loop: dict[str, Prepare] = {
+        "torchvision": lambda s: lambda: torchvision_loop(s, iou, score, cap)
+    }
     if device == "cuda":
         return loop
     return {**loop, "onnxruntime": runtime(onnxruntime_nms), "OpenVINO": runtime(openvino_nms)}

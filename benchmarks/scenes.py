@@ -33,7 +33,11 @@ class Scene:
         scenes = [self]
         for k in range(1, min(8, max(1, 2_000_000 // self.scores.numel()))):
             boxes = self.boxes[..., [1, 0, 3, 2]] if k & 1 else self.boxes.clone()
-            boxes = boxes.max() - boxes[..., [2, 3, 0, 1]] if k & 2 and self.boxes.max() < 1e5 else boxes
+            boxes = (
+                boxes.max() - boxes[..., [2, 3, 0, 1]]
+                if k & 2 and self.boxes.max() < 1e5
+                else boxes
+            )
             noise = 1 - 0.02 * torch.rand(self.scores.shape, generator=generator)
             tied = self.scores.min() == self.scores.max() or self.scores.diff().max() <= 0
             scenes.append(replace(self, boxes=boxes, scores=self.scores * (1 if tied else noise)))
@@ -49,7 +53,9 @@ def recordings(folder: Path, dense: bool = False) -> dict[str, Scene]:
         labels = arrays.get("labels")
         if (arrays["scores"].dim() == 3) == dense:
             one_class = labels is None or not labels.any()
-            found[path.stem] = Scene(arrays["boxes"], arrays["scores"].float(), None if one_class else labels)
+            found[path.stem] = Scene(
+                arrays["boxes"], arrays["scores"].float(), None if one_class else labels
+            )
     return dict(sorted(found.items(), key=lambda item: len(item[1])))
 
 
@@ -58,7 +64,9 @@ def _around(centres: np.ndarray, sides: np.ndarray, rng: np.random.Generator) ->
     return Scene(torch.tensor(boxes).float(), torch.tensor(rng.random(len(boxes)) ** 3).float())
 
 
-def _detected(centres: np.ndarray, sides: np.ndarray, count: int, rng: np.random.Generator) -> Scene:
+def _detected(
+    centres: np.ndarray, sides: np.ndarray, count: int, rng: np.random.Generator
+) -> Scene:
     """`count` noisy detections of the given objects."""
     owner = rng.integers(len(centres), size=count)
     centres = centres[owner] + sides[owner] * rng.normal(0, 0.08, (count, 2))
@@ -105,15 +113,21 @@ def hard_scenes(count: int, seed: int = 0) -> dict[str, Callable[[], Scene]]:
         "ordinary": lambda: base,
         "all identical": lambda: squares(steps * 0, steps * 0),
         "all disjoint": lambda: squares(*(12 * k for k in np.divmod(steps, int(count**0.5)))),
-        "one long chain": lambda: replace(squares(steps * 1.5, steps * 0), scores=torch.linspace(1, 0, count)),
-        "sizes over four orders": lambda: placed(10 ** rng.uniform(0, 4, (objects, 1)).repeat(2, 1)),
+        "one long chain": lambda: replace(
+            squares(steps * 1.5, steps * 0), scores=torch.linspace(1, 0, count)
+        ),
+        "sizes over four orders": lambda: placed(
+            10 ** rng.uniform(0, 4, (objects, 1)).repeat(2, 1)
+        ),
         "each side over four orders": lambda: placed(10 ** rng.uniform(0, 4, (objects, 2))),
         "long thin boxes": thin,
         "one far outlier": lambda: replace(base, boxes=torch.cat([base.boxes[1:], outlier])),
         "tight clusters far apart": clusters,
         "normalised coordinates": lambda: replace(base, boxes=base.boxes / extent),
         "all scores equal": lambda: replace(base, scores=torch.ones(count)),
-        "every box its own class": lambda: replace(base, labels=torch.tensor(rng.permutation(count))),
+        "every box its own class": lambda: replace(
+            base, labels=torch.tensor(rng.permutation(count))
+        ),
     }
 
 
@@ -140,4 +154,8 @@ def in_format(boxes: Tensor, fmt: str) -> Tensor:
         return torch.cat([boxes[:, :2], near, boxes[:, 2:], near + sides[:, :1]], 1)
     if fmt == "cxcywhr":
         return torch.cat([centres, sides, 45 * smooth + 5 * noise], 1)
-    return boxes if fmt == "xyxy" else torch.cat([boxes[:, :2] if fmt == "xywh" else centres, sides], 1)
+    return (
+        boxes
+        if fmt == "xyxy"
+        else torch.cat([boxes[:, :2] if fmt == "xywh" else centres, sides], 1)
+    )

@@ -1,4 +1,4 @@
-"""Seeded calls of every function, rich in what breaks NMS, and their comparison with the reference."""
+"""Seeded calls of every function, rich in what breaks NMS, compared with the reference."""
 
 import numpy as np
 import torch

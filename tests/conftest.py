@@ -12,7 +12,7 @@ BACKENDS = ("cpu", "emulated-small", "emulated-shipped", "cuda")
 def pytest_addoption(parser):
     parser.addoption(
         "--backends",
-        help=f"run only the tests of these back ends, and fail if one is missing: {','.join(BACKENDS)}",
+        help=f"test only these back ends, with skips as failures: {','.join(BACKENDS)}",
     )
 
 

@@ -26,7 +26,15 @@ class Settings(ctypes.Structure):
     )
 
 
-COUNTERS = ("launches", "library_sorts", "syncs", "pair_tests", "barriers", "scratch_bytes")
+COUNTERS = (
+    "launches",
+    "library_sorts",
+    "syncs",
+    "pair_tests",
+    "warp_operations",
+    "barriers",
+    "scratch_bytes",
+)
 
 
 def run_tool(*command):
@@ -57,6 +65,9 @@ class Emulator:
         path = str(BUILD / f"libemulator_{limits}.so")
         torch.ops.load_library(path)
         self.operators = getattr(torch.ops, f"boxnms_{limits}")
+        self.fallthroughs = torch.library.Library(f"boxnms_{limits}", "IMPL")
+        for name in OPERATORS:
+            self.fallthroughs.impl(name, torch.library.fallthrough_kernel, "Autograd")
         self.library = ctypes.CDLL(path)
         self.library.emulator_settings.restype = ctypes.POINTER(Settings)
         self.library.emulator_counters.restype = ctypes.POINTER(ctypes.c_int64)

@@ -81,7 +81,7 @@ def _extended(values: Tensor, last: Any) -> Tensor:
 
 
 def _groups(*keys: Tensor) -> tuple[Tensor, Tensor]:
-    """Numbers the distinct tuples of keys. Returns each entry's number and its place among equals."""
+    """Numbers the distinct tuples of keys. Returns each entry's number and place among equals."""
     positions = torch.arange(keys[0].shape[0])
     order = positions
     for key in keys:

@@ -1,8 +1,9 @@
 // Sixteen shapes, field by field: the unit of all vector work.
 #pragma once
 
+#include <algorithm>
+
 #include "cpu/simd.h"
-#include "cpu/sort.h"
 #include "geometry/criterion.h"
 #include "geometry/kinds.h"
 
@@ -17,9 +18,9 @@ BOXNMS_INLINE unsigned first_lanes(int64_t count) {
 
 BOXNMS_INLINE int64_t block_count(int64_t count) { return (count + kBlock - 1) / kBlock; }
 
-template <class T, int D, int kExtra>
-BOXNMS_INLINE Shape<Vector<T>, D, kExtra> broadcast(const Shape<T, D, kExtra>& shape) {
-  Shape<Vector<T>, D, kExtra> wide;
+template <class T, int D, int kExtra, bool kOfSet>
+BOXNMS_INLINE auto broadcast(const Shape<T, D, kExtra, kOfSet>& shape) {
+  Shape<Vector<T>, D, kExtra, kOfSet> wide;
   BOXNMS_UNROLL
   for (int f = 0; f < shape.kFields; ++f) wide.field[f] = splat<Vector<T>>(shape.field[f]);
   return wide;
@@ -61,20 +62,25 @@ struct Block {
     return bits;
   }
 
-  BOXNMS_INLINE Bounds<Real, S::kDims> bounds() const {
+  // A vector of bounds that together cover the block.
+  BOXNMS_INLINE auto lane_bounds() const {
     auto wide = bounds_of(from(0));
     for (int lane = kWidth; lane < kBlock; lane += kWidth)
       wide = merged(wide, bounds_of(from(lane)));
-    Bounds<Real, S::kDims> result;
-    BOXNMS_UNROLL
-    for (int d = 0; d < S::kDims; ++d) {
-      result.lo(d) = reduce(wide.lo(d), minimum<Vector<Real>>);
-      result.hi(d) = reduce(wide.hi(d), maximum<Vector<Real>>);
-    }
-    result.size() = reduce(wide.size(), minimum<Vector<Real>>);
-    return result;
+    return wide;
   }
 };
+
+// The bounds that cover all lanes.
+template <class V, int D>
+BOXNMS_INLINE auto joined(const Bounds<V, D>& wide) {
+  Bounds<ScalarOf<V>, D> bounds;
+  BOXNMS_UNROLL
+  for (int f = 0; f < bounds.kFields; ++f) {
+    bounds.field[f] = is_greatest<D>(f) ? greatest_lane(wide.field[f]) : least_lane(wide.field[f]);
+  }
+  return bounds;
+}
 
 template <class Kind>
 using BoxBlock = Block<BoxOf<Kind>>;
@@ -101,58 +107,5 @@ BOXNMS_INLINE unsigned reachable_lanes(const Criterion<Kind>& criterion, const S
     return criterion.may_suppress(wide, others);
   });
 }
-
-// Reads and decodes the caller's boxes.
-template <class Kind>
-struct BoxReader {
-  using Real = typename Kind::Real;
-
-  View boxes;  // [anchor, class, coordinate]
-  Geometry geometry;
-  uint32_t classes = 1;
-
-  // Lane k gets candidate index_at(k). Lanes from `count` on repeat the last one.
-  template <class IndexAt>
-  BOXNMS_INLINE void read(int64_t count, IndexAt index_at, BoxBlock<Kind>& block) const {
-    int64_t offsets[kBlock];
-    if (count >= kBlock) {
-      for (int k = 0; k < kBlock; ++k) offsets[k] = index_at(k);
-    } else {
-      for (int k = 0; k < kBlock; ++k) offsets[k] = index_at(std::min<int64_t>(k, count - 1));
-    }
-    decode(offsets, block);
-  }
-
-  BOXNMS_INLINE void read(const Item* items, int64_t count, BoxBlock<Kind>& block) const {
-    read(count, [items](int k) { return index_of(items[k]); }, block);
-  }
-
- private:
-  __attribute__((noinline)) void decode(int64_t* offsets, BoxBlock<Kind>& block) const {
-    if (classes == 1) {
-      for (int k = 0; k < kBlock; ++k) offsets[k] *= boxes.strides[0];
-    } else {
-      for (int k = 0; k < kBlock; ++k) {
-        const uint32_t index = offsets[k];
-        offsets[k] = boxes.offset(index / classes, index % classes);
-      }
-    }
-    alignas(64) Real raw[Kind::kCoordinates][kBlock];
-    boxes.visit([&](auto* typed) {
-      for (int k = 0; k < kBlock; ++k) {
-        BOXNMS_UNROLL
-        for (int c = 0; c < Kind::kCoordinates; ++c) {
-          raw[c][k] = static_cast<Real>(typed[offsets[k] + c * boxes.strides[2]]);
-        }
-      }
-    });
-    for (int lane = 0; lane < kBlock; lane += kLanes<Real>) {
-      Vector<Real> coordinates[Kind::kCoordinates];
-      for (int c = 0; c < Kind::kCoordinates; ++c) coordinates[c] = load(raw[c] + lane);
-      const auto box = Kind::decode(coordinates, geometry);
-      for (int f = 0; f < box.kFields; ++f) store(block.field[f] + lane, box.field[f]);
-    }
-  }
-};
 
 }  // namespace boxnms::cpu::BOXNMS_ISA

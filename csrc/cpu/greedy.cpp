@@ -12,15 +12,16 @@ int64_t suppress_image(const GreedyJob& job, int64_t image, Item* items, int64_t
                        int64_t* groups, Threads threads) {
   const uint32_t classes = job.classes;
   const Labels labels{job.labels.at(image), job.label_by_class ? classes : 1};
-  return visit_kind(job.geometry, [&](auto kind) {
+  const auto run = [&](auto kind) {
     using Kind = decltype(kind);
     const Scene<Kind> scene{
-        {job.boxes.at(image), job.geometry, classes}, {job.geometry, job.iou_threshold}, groups};
+        {job.boxes.at(image), classes}, job.geometry, {job.geometry, job.iou_threshold}, groups};
     return solve_each_label(labels, items, count, kMaxWhole, threads,
                             [&scene](Item* own, int64_t size, Threads pool) {
                               return suppress(scene, own, size, pool);
                             });
-  });
+  };
+  return Plain::fits(job.geometry) && !groups ? run(Plain{}) : visit_kind(job.geometry, run);
 }
 
 // Calls use(item) for the ranked items that max_per_class lets through, and returns their number.

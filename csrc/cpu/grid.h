@@ -2,67 +2,76 @@
 #pragma once
 
 #include "cpu/block.h"
+#include "cpu/sort.h"
 
 namespace boxnms::cpu::BOXNMS_ISA {
 
 // Element k of a sample of `size` from `count`, jittered so that no period in the input hides
 // boxes.
 BOXNMS_INLINE int64_t sampled(int64_t k, int64_t size, int64_t count) {
-  const int64_t stride = count / size;
+  const int64_t stride = static_cast<uint32_t>(count) / static_cast<uint32_t>(size);
   return k * stride + (static_cast<uint32_t>(k * 0x9e3779b9u) * stride >> 32);
 }
 
+enum class Axes { kCentres, kCentresAndSides };
+
 // Cuts the space of box centres and sides into 2^bits cells, fitted to a sample of the boxes. Each
 // bit of a cell's number halves the axis that is then longest, measured in typical box sides, so a
-// run of numbers with a common prefix is a compact region. Callers fit a new grid to a crowded
-// cell, which is what copes with outliers, clusters and mixed sizes.
+// run of numbers with a common prefix is a compact region. Where no side is typical, it only cuts
+// the sides into classes. Callers fit a new grid to a crowded cell, which is what copes with
+// outliers, clusters, and small or thin boxes among large ones.
 template <class Kind>
 class Grid {
  public:
-  template <class IndexAt>
-  Grid(const BoxReader<Kind>& reader, int64_t count, IndexAt index_at, int max_bits) {
-    V least[kAxes], greatest[kAxes], sides[kDims] = {}, sizes{}, weight{};
-    std::fill_n(least, kAxes, largest<V>());
-    std::fill_n(greatest, kAxes, -largest<V>());
-    const int64_t size = std::min(count, 64 + count / 32);
-    for (int64_t begin = 0; begin < size; begin += kBlock) {
-      BoxBlock<Kind> block;
-      reader.read(
-          size - begin, [&](int k) { return index_at(sampled(begin + k, size, count)); }, block);
-      for (int lane = 0; lane < kBlock; lane += kLanes<Real>) {
-        const auto boxes = block.from(lane);
-        const auto valid = boxes.size() > 0;
-        V product = splat<V>(1);
-        for (int a = 0; a < kAxes; ++a) {
-          const V value = position(boxes, a);
-          least[a] = valid ? minimum(least[a], value) : least[a];
-          greatest[a] = valid ? maximum(greatest[a], value) : greatest[a];
-          if (a < kDims) continue;
-          sides[a - kDims] += valid ? value : V{};
-          product *= value;
-        }
-        sizes += valid ? product : V{};
-        weight += valid ? splat<V>(1) : V{};
+  Grid() {
+    std::fill_n(least_, kAxes, largest<V>());
+    std::fill_n(greatest_, kAxes, -largest<V>());
+  }
+
+  void observe(const BoxBlock<Kind>& block) {
+    for (int lane = 0; lane < kBlock; lane += kLanes<Real>) {
+      const auto boxes = block.from(lane);
+      const auto valid = boxes.size() > 0;
+      weight_ += valid ? splat<V>(1) : V{};
+      BOXNMS_UNROLL
+      for (int a = 0; a < kAxes; ++a) {
+        const V value = position(boxes, a);
+        least_[a] = valid ? minimum(least_[a], value) : least_[a];
+        greatest_[a] = valid ? maximum(greatest_[a], value) : greatest_[a];
+        if (a >= kDims) octave_sums_[a - kDims] += valid ? value : V{};
+        if (a >= kDims) side_sums_[a - kDims] += valid ? half_side(boxes, a - kDims) : V{};
       }
     }
-    const auto sum = [](V vector) { return reduce(vector, std::plus<V>()); };
-    Real length[kAxes], mean_size = sum(sizes) / sum(weight), size_of_means = 1;
+  }
+
+  void fit(int max_bits, Axes axes) {
+    const auto mean = [&](V sums) {
+      return reduce(sums, std::plus<V>()) / reduce(weight_, std::plus<V>());
+    };
+    Real length[kAxes];
+    bool mixed = false;
     for (int a = 0; a < kAxes; ++a) {
-      origin_[a] = reduce(least[a], minimum<V>);
-      extent_[a] = reduce(greatest[a], maximum<V>) - origin_[a];
-      const Real mean_side = sum(sides[a % kDims]) / sum(weight);
-      const Real relative = extent_[a] / maximum(mean_side, extent_[a] * Real(1e-9));
-      length[a] = extent_[a] > 0 ? maximum(relative, Real(1e-9)) : 0;
-      if (a >= kDims) size_of_means *= mean_side, length[a] *= kSideWeight;
+      origin_[a] = least_lane(least_[a]);
+      const Real extent = greatest_lane(greatest_[a]) - origin_[a];
+      scale_[a] = 65535 / extent;
+      const Real side = mean(side_sums_[a % kDims]);
+      if (a < kDims) {
+        length[a] = extent > 0 ? std::clamp(extent / side, Real(1e-9), Real(1e9)) : 0;
+      } else if (axes == Axes::kCentres) {
+        length[a] = 0;
+      } else {
+        length[a] = extent * kSidesPerOctave;
+        mixed |= octaves(splat<V>(side))[0] - mean(octave_sums_[a - kDims]) > kMixedOctaves;
+      }
     }
-    // Where wide and tall boxes mix, mean sides describe neither: stop once they are apart.
-    const bool mixed = size_of_means > 2 * mean_size;
-    while (bits_ < max_bits) {
-      const int axis = std::max_element(length, length + kAxes) - length;
-      if (!(length[axis] > 0)) break;
+    longer_ = length[1] > length[0];
+    if (mixed) std::fill_n(length, kDims, 0);
+    for (const Real shortest = mixed ? kClassOctaves * kSidesPerOctave : 0; bits_ < max_bits;) {
+      int axis = 0;
+      for (int a = 1; a < kAxes; ++a) axis = length[a] > length[axis] ? a : axis;
+      if (!(length[axis] > shortest)) break;
       length[axis] /= 2;
       axis_of_bit_[bits_++] = axis;
-      if (mixed && axis >= kDims) max_bits = std::min(max_bits, bits_ + kDims - 1);
     }
   }
 
@@ -70,20 +79,31 @@ class Grid {
 
   // Writes the cells of 16 boxes.
   BOXNMS_INLINE void locate(const BoxBlock<Kind>& block, uint16_t* cells) const {
-    using Integers = Vector<int32_t, kLanes<Real>>;
     for (int lane = 0; lane < kBlock; lane += kLanes<Real>) {
       const auto boxes = block.from(lane);
-      Integers digits[kAxes], cell{};
+      Integers digits[kAxes], cell{};  // An axis's next digit is in the sign bit.
       BOXNMS_UNROLL
       for (int a = 0; a < kAxes; ++a) {
-        const V fraction = (position(boxes, a) - origin_[a]) / extent_[a];
-        const V clamped = fraction > 0 ? minimum(fraction, splat<V>(0.99999)) : V{};
-        digits[a] = __builtin_convertvector(clamped * 65536, Integers);
+        const V scaled = (position(boxes, a) - origin_[a]) * scale_[a];
+        digits[a] = doubled(
+            __builtin_convertvector(scaled > 0 ? minimum(scaled, splat<V>(65535)) : V{}, Integers),
+            16);
       }
       for (int bit = 0; bit < bits_; ++bit) {
-        Integers& own = digits[axis_of_bit_[bit]];
-        cell += cell + (own >> 15);
-        own = (own + own) & 0xffff;
+        const int axis = axis_of_bit_[bit];
+        if (axis != longer_ || bit + 1 == bits_ || axis_of_bit_[bit + 1] != 1 - axis) {
+          cell += cell - (digits[axis] >> 31);
+          digits[axis] = doubled(digits[axis]);
+          continue;
+        }
+        // Two cuts that make quadrants take a step of the Hilbert curve, which never jumps.
+        const Integers along = digits[axis] >> 31, across = digits[1 - axis] >> 31;
+        cell = 4 * cell + ((along & 3) ^ (across & 1));
+        const Integers mirror = along & ~across;
+        const Integers u = doubled(digits[axis]) ^ mirror, v = doubled(digits[1 - axis]) ^ mirror;
+        digits[axis] = across ? u : v;
+        digits[1 - axis] = across ? v : u;
+        ++bit;
       }
       store(cells + lane, __builtin_convertvector(cell, Vector<uint16_t, kLanes<Real>>));
     }
@@ -92,29 +112,67 @@ class Grid {
  private:
   using Real = typename Kind::Real;
   using V = Vector<Real>;
+  using Integers = Vector<int32_t, kLanes<Real>>;
   static constexpr int kDims = Kind::kDims;
   static constexpr int kAxes = 2 * kDims;
-  static constexpr Real kSideWeight = 0.5;
+  static constexpr Real kSidesPerOctave = 0.2;
+  // Sides are mixed if their mean is this far above their geometric mean.
+  static constexpr Real kMixedOctaves = 1.5;
+  static constexpr Real kClassOctaves = 2.5;
 
-  // Centres, then sides; both halved, so that no difference of two overflows.
-  template <class Boxes>
-  static BOXNMS_INLINE V position(const Boxes& boxes, int axis) {
-    const V lo = boxes.lo(axis % kDims), hi = boxes.hi(axis % kDims);
-    return axis < kDims ? Real(0.25) * lo + Real(0.25) * hi : Real(0.5) * hi - Real(0.5) * lo;
+  static BOXNMS_INLINE Integers doubled(Integers digits, int times = 1) {
+    return bit_cast<Integers>(bit_cast<Vector<uint32_t, kLanes<Real>>>(digits) << times);
   }
 
+  // Roughly log2, plus a constant.
+  static BOXNMS_INLINE V octaves(V value) {
+    using Bits = Vector<std::conditional_t<sizeof(Real) == 4, int32_t, int64_t>>;
+    return __builtin_convertvector(bit_cast<Bits>(value), V) * std::numeric_limits<Real>::epsilon();
+  }
+
+  // Lengths are halved, so that no difference overflows.
+  template <class Boxes>
+  static BOXNMS_INLINE V half_side(const Boxes& boxes, int d) {
+    return magnitude(Real(0.5) * boxes.hi(d) - Real(0.5) * boxes.lo(d));
+  }
+
+  // Centres, then the logarithms of sides.
+  template <class Boxes>
+  static BOXNMS_INLINE V position(const Boxes& boxes, int axis) {
+    if (axis >= kDims) return octaves(half_side(boxes, axis - kDims));
+    return Real(0.25) * boxes.lo(axis) + Real(0.25) * boxes.hi(axis);
+  }
+
+  V least_[kAxes], greatest_[kAxes], side_sums_[kDims] = {}, octave_sums_[kDims] = {}, weight_{};
   Real origin_[kAxes];
-  Real extent_[kAxes];
+  Real scale_[kAxes];
   int bits_ = 0;
+  int longer_ = 0;  // Of the first two axes.
   uint8_t axis_of_bit_[16];
 };
 
-// Orders `entries` by the cells of a grid fitted to them; `index_of` gives an entry's candidate.
-// Then calls use(starts, cells), where cell c holds the entries from starts[c] to starts[c + 1].
-template <class Kind, class Entry, class IndexOf, class Use>
-void sort_by_cell(const BoxReader<Kind>& reader, Entry* entries, int64_t count, IndexOf index_of,
-                  int max_bits, Threads threads, Use use) {
-  const Grid<Kind> grid(reader, count, [&](int64_t i) { return index_of(entries[i]); }, max_bits);
+// Orders `entries` by the cells of a grid fitted to them. read(entries, count, block) decodes the
+// boxes of up to 16. Then calls use(starts, cells), where cell c holds the entries from starts[c]
+// to starts[c + 1].
+template <class Kind, class Entry, class Read, class Use>
+void sort_by_cell(Entry* entries, int64_t count, int max_bits, Axes axes, Threads threads,
+                  Read read, Use use) {
+  Grid<Kind> grid;
+  const int64_t sample_size =
+      std::min(count, 32 + std::min<int64_t>(count / 32, 512) + count / 512);
+  for (int64_t begin = 0; begin < sample_size; begin += kBlock) {
+    Entry sample[kBlock];
+    const int64_t size = std::min<int64_t>(sample_size - begin, kBlock);
+    for (int k = 0; k < size; ++k) sample[k] = entries[sampled(begin + k, sample_size, count)];
+    BoxBlock<Kind> block;
+    read(sample, size, block);
+    grid.observe(block);
+  }
+  grid.fit(max_bits, axes);
+  if (grid.cell_count() == 1) {
+    const uint32_t all[] = {0, static_cast<uint32_t>(count)};
+    return use(all, 1);
+  }
   Buffer<uint32_t> starts(grid.cell_count() + 1);
   {
     Buffer<uint16_t> cells(count + kBlock);
@@ -123,7 +181,7 @@ void sort_by_cell(const BoxReader<Kind>& reader, Entry* entries, int64_t count, 
     threads.for_parts(block_count(count), [&](int64_t, int64_t first, int64_t last) {
       for (int64_t i = first * kBlock; i < last * kBlock; i += kBlock) {
         BoxBlock<Kind> block;
-        reader.read(count - i, [&](int k) { return index_of(entries[i + k]); }, block);
+        read(entries + i, std::min<int64_t>(count - i, kBlock), block);
         grid.locate(block, cells + i);
       }
       std::copy(entries + first * kBlock, entries + std::min(last * kBlock, count),

@@ -1,6 +1,6 @@
 // Overlap matrices.
-#include "cpu/block.h"
 #include "cpu/entries.h"
+#include "cpu/rows.h"
 
 namespace boxnms::cpu::BOXNMS_ISA {
 namespace {
@@ -25,14 +25,15 @@ class Matrix {
       for (int64_t panel = task * run; panel < std::min((task + 1) * run, panels); ++panel) {
         const int64_t image = panel / across / down, row = panel / across % down * kPanelRows;
         const int64_t column = panel % across * kPanelColumns;
-        const Range rows{
-            {job.boxes1.at(image), job.geometry}, row, std::min(kPanelRows, job.rows - row)};
-        const BoxReader<Kind> second{job.boxes2.at(image), job.geometry};
+        const Range rows{job.boxes1.at(image), job.geometry, row,
+                         std::min(kPanelRows, job.rows - row)};
+        const View second = job.boxes2.at(image);
         Output* to = static_cast<Output*>(job.output) + (image * job.rows + row) * width + column;
         if (job.aligned) {
-          fill_aligned(rows, {second, row, rows.count}, to);
+          fill_aligned(rows, {second, job.geometry, row, rows.count}, to);
         } else {
-          fill_panel(rows, {second, column, std::min(kPanelColumns, width - column)}, to, width);
+          fill_panel(rows, {second, job.geometry, column, std::min(kPanelColumns, width - column)},
+                     to, width);
         }
       }
     });
@@ -44,12 +45,17 @@ class Matrix {
   static constexpr int kWidth = kLanes<Real>;
 
   struct Range {
-    BoxReader<Kind> reader;
+    View boxes;
+    Geometry geometry;
     int64_t first;
     int64_t count;
 
     void read(int64_t at, BoxBlock<Kind>& block) const {
-      reader.read(count - at, [&](int k) { return first + at + k; }, block);
+      Row<Kind> rows[kBlock];
+      const int64_t size = std::min<int64_t>(count - at, kBlock);
+      copy_rows_at<Kind>(
+          boxes, size, [&](int64_t k) { return boxes.offset(first + at + k); }, rows);
+      Rows<Kind>{rows, geometry}.decode(int64_t{0}, size, block);
     }
   };
 
@@ -71,7 +77,7 @@ class Matrix {
   }
 
   static void fill_aligned(const Range& rows, const Range& columns, Output* to) {
-    const V offset = splat<V>(rows.reader.geometry.offset);
+    const V offset = splat<V>(rows.geometry.offset);
     for (int64_t i = 0; i < rows.count; i += kBlock) {
       BoxBlock<Kind> first, second;
       rows.read(i, first);
@@ -81,7 +87,7 @@ class Matrix {
   }
 
   static void fill_panel(const Range& rows, const Range& columns, Output* to, int64_t width) {
-    const V offset = splat<V>(rows.reader.geometry.offset);
+    const V offset = splat<V>(rows.geometry.offset);
     const int64_t whole = columns.count / kBlock, rest = columns.count % kBlock;
     Buffer<BoxBlock<Kind>> buffer(block_count(columns.count));
     BoxBlock<Kind>* const blocks = buffer;

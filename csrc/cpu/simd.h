@@ -137,6 +137,38 @@ BOXNMS_INLINE Vector<float> load_floats(const T* from) {
   return vector;
 }
 
+// Transposes rows of four floats, one row a lane, into four vectors.
+template <class RowAt>
+BOXNMS_INLINE void load_columns(RowAt row_at, Vector<float>* columns) {
+#ifdef BOXNMS_X86
+  Vector<float> rows[4];  // Each quarter, half or whole holds one row.
+  BOXNMS_UNROLL
+  for (int k = 0; k < 4; ++k) {
+    const auto row = [&](int part) { return _mm_loadu_ps(row_at(4 * part + k)); };
+#if defined(__AVX512F__)
+    rows[k] = _mm512_insertf32x8(_mm512_castps256_ps512(_mm256_set_m128(row(1), row(0))),
+                                 _mm256_set_m128(row(3), row(2)), 1);
+#elif defined(__AVX2__)
+    rows[k] = _mm256_set_m128(row(1), row(0));
+#else
+    rows[k] = row(0);
+#endif
+  }
+  const auto low = BOXNMS_X86(unpacklo_ps)(rows[0], rows[2]),
+             next_low = BOXNMS_X86(unpacklo_ps)(rows[1], rows[3]);
+  const auto high = BOXNMS_X86(unpackhi_ps)(rows[0], rows[2]),
+             next_high = BOXNMS_X86(unpackhi_ps)(rows[1], rows[3]);
+  columns[0] = BOXNMS_X86(unpacklo_ps)(low, next_low);
+  columns[1] = BOXNMS_X86(unpackhi_ps)(low, next_low);
+  columns[2] = BOXNMS_X86(unpacklo_ps)(high, next_high);
+  columns[3] = BOXNMS_X86(unpackhi_ps)(high, next_high);
+#else
+  for (int c = 0; c < 4; ++c) {
+    for (int lane = 0; lane < kLanes<float>; ++lane) columns[c][lane] = row_at(lane)[c];
+  }
+#endif
+}
+
 // Combines all lanes, half against half.
 template <int kWidth = 0, class V, class Combine>
 BOXNMS_INLINE auto reduce(V vector, Combine combine) {
@@ -151,6 +183,16 @@ BOXNMS_INLINE auto reduce(V vector, Combine combine) {
   } else {
     return reduce<kHalf>(vector, combine);
   }
+}
+
+template <class V>
+BOXNMS_INLINE auto least_lane(V vector) {
+  return reduce(vector, [](V a, V b) { return minimum(a, b); });
+}
+
+template <class V>
+BOXNMS_INLINE auto greatest_lane(V vector) {
+  return reduce(vector, [](V a, V b) { return maximum(a, b); });
 }
 
 BOXNMS_INLINE int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }

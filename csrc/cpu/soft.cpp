@@ -24,7 +24,9 @@ template <class Kind, class Score>
 int64_t pick_all(const SoftJob& job, Item* items, int64_t count, Score* scores) {
   using Real = typename Kind::Real;
   const Decay<Kind, Score> decay(job);
-  Tree<Kind> tree({job.boxes, job.geometry}, items, count);
+  Buffer<Row<Kind>> rows(count);
+  copy_rows<Kind>({job.boxes}, items, count, rows);
+  Tree<Kind> tree({rows, job.geometry}, count);
   uint16_t* live = tree.live();
   Buffer<Pick<Score>> current(count);
   for (uint32_t slot = 0; slot < count; ++slot) {

@@ -7,22 +7,28 @@ namespace boxnms::cpu::BOXNMS_ISA {
 
 template <class Kind>
 struct Scene {
-  BoxReader<Kind> reader;
+  Source source;
+  Geometry geometry;
   Criterion<Kind> criterion;
-  int64_t* groups;  // If not null, gets each suppressed candidate's suppressor.
+  int64_t* groups;  // If not null, gets each suppressed candidate's suppressor. Null if Plain.
+
+  bool has_groups() const { return !std::is_same_v<Kind, Plain> && groups; }
 };
 
 // Whether a tree is cheaper than testing each of the remaining boxes against each kept one.
 template <class Kind>
 bool tree_pays(int64_t kept, int64_t remaining) {
-  constexpr int64_t kKeptAtBreakEven = 5 * kLanes<typename Kind::Real> + 8;
-  return kept * remaining > kKeptAtBreakEven * (remaining + 3 * kept);
+  constexpr int64_t kKeptAtBreakEven = 6 * kLanes<typename Kind::Real> + 8;
+  // A guess at how many are kept, on average, while the rest is swept.
+  const int64_t mean_kept = kept + std::min(2 * kept, remaining / 20);
+  return mean_kept * remaining > kKeptAtBreakEven * (remaining + 3 * kept);
 }
 
 // Tests ranked items, a block at a time, against all that were kept before them, until a tree pays.
-// Moves the kept ones to the front. Returns their number, and the number of items examined.
+// Moves the kept items and their rows to the front. Returns their number, and the number examined.
 template <class Kind>
-std::pair<int64_t, int64_t> sweep(const Scene<Kind>& scene, Item* items, int64_t count) {
+std::pair<int64_t, int64_t> sweep(const Scene<Kind>& scene, Item* items, const Rows<Kind>& rows,
+                                  int64_t count) {
   constexpr int64_t kMaxKept = 512;
   const Criterion<Kind> criterion = scene.criterion;
   BoxOf<Kind> kept_boxes[kMaxKept + kBlock];
@@ -30,28 +36,34 @@ std::pair<int64_t, int64_t> sweep(const Scene<Kind>& scene, Item* items, int64_t
   for (; begin < count && kept <= kMaxKept && !tree_pays<Kind>(kept, count - begin);
        begin += kBlock) {
     BoxBlock<Kind> block;
-    scene.reader.read(items + begin, count - begin, block);
+    rows.decode(begin, count - begin, block);
     unsigned live = first_lanes(count - begin);
     const auto suppress = [&](unsigned lanes, Item by) {
       live &= ~lanes;
-      if (!scene.groups) return;
-      for (; lanes; lanes &= lanes - 1) {
+      for (; scene.has_groups() && lanes; lanes &= lanes - 1) {
         scene.groups[index_of(items[begin + lowest_bit(lanes)])] = index_of(by);
       }
     };
-    for (int64_t k = 0; k < kept && live; ++k) {
-      suppress(suppressed_lanes(criterion, kept_boxes[k], block, live), items[k]);
+    if constexpr (std::is_same_v<Kind, Plain>) {
+      live &= ~block.mask([&](const auto& boxes, int) {
+        return criterion.any_suppresses(
+            kept, [&](int64_t k) { return broadcast(kept_boxes[k]); }, boxes);
+      });
+    } else {
+      for (int64_t k = 0; k < kept && live; ++k) {
+        suppress(suppressed_lanes(criterion, kept_boxes[k], block, live), items[k]);
+      }
     }
     // Within the block every survivor is tested, and the result is used only if it is still live.
     for (unsigned pending = live; pending; pending &= pending - 1) {
       const int lane = lowest_bit(pending);
-      const unsigned is_kept = live >> lane & 1;
-      const BoxOf<Kind> box = block.get(lane);
-      kept_boxes[kept] = box;
-      items[kept] = items[begin + lane];
-      suppress(suppressed_lanes(criterion, box, block, live & (-2u << lane) & -is_kept),
-               items[kept]);
-      kept += is_kept;
+      const unsigned later = live & (-2u << lane) & -(live >> lane & 1);
+      suppress(suppressed_lanes(criterion, block.get(lane), block, later), items[begin + lane]);
+    }
+    for (; live; live &= live - 1, ++kept) {
+      kept_boxes[kept] = block.get(lowest_bit(live));
+      items[kept] = items[begin + lowest_bit(live)];
+      rows.data[kept] = rows.data[begin + lowest_bit(live)];
     }
   }
   return {kept, std::min(begin, count)};
@@ -62,18 +74,18 @@ std::pair<int64_t, int64_t> sweep(const Scene<Kind>& scene, Item* items, int64_t
 // A tile of a larger scene (see tiles.h) also has unsure boxes, whose fate may depend on boxes
 // outside it. An unsure box is never removed, and makes its neighbours unsure instead of removing
 // them. Those that end up live and sure are kept; the unsure ones form a closed, smaller problem.
-template <class Kind>
+template <class Kind, bool kIsTile>
 class IndexedSuppression {
  public:
-  IndexedSuppression(const Scene<Kind>& scene, Item* items, int64_t count)
+  IndexedSuppression(const Scene<Kind>& scene, Item* items, const Rows<Kind>& rows, int64_t count)
       : scene_(scene),
         items_(items),
         count_(count),
-        tree_(scene.reader, items, count),
+        tree_(rows, count),
         slots_(count),
-        unsure_(tree_.leaf_count()) {
+        unsure_(kIsTile ? tree_.leaf_count() : 0) {
     for (int64_t slot = 0; slot < count; ++slot) slots_[tree_.position(slot)] = slot;
-    std::fill_n(unsure_.data(), tree_.leaf_count(), 0);
+    if (kIsTile) std::fill_n(unsure_.data(), tree_.leaf_count(), 0);
   }
 
   // Makes unsure the boxes that may meet one within `outside`.
@@ -83,56 +95,45 @@ class IndexedSuppression {
     });
   }
 
-  template <bool kIsTile>
-  void run() {
+  // Moves the kept items to the front, in rank order, followed by the unsure ones. Returns the
+  // number of each.
+  std::pair<int64_t, int64_t> run() {
     constexpr int kQueries = Tree<Kind>::kMaxQueries;
-    const Criterion<Kind> criterion = scene_.criterion;
-    uint16_t *live = tree_.live(), *unsure = unsure_;
+    const uint16_t* live = tree_.live();
+    const uint32_t* by_rank = slots_;
+    // Slots of the boxes that outlived their turn. It overwrites those already read.
+    uint32_t* survivors = slots_;
     // Unsure boxes do not thin each other out, so a crowd of them could cost N^2.
-    int64_t budget = kTileVisitsPerBox * count_;
-    for (int64_t next = 0; next < count_;) {
+    int64_t budget = kIsTile ? kTileVisitsPerBox * count_ : INT64_MAX;
+    int64_t next = 0;
+    while (next < count_ && budget >= 0) {
       uint32_t slots[kQueries];
       int size = 0;
-      for (; next < count_ && size < kQueries; ++next) {
-        slots[size] = slots_[next];
-        size += has(live, slots_[next]);
+      for (const int64_t end = count_; next < end && size < kQueries; ++next) {
+        slots[size] = by_rank[next];
+        size += has(live, by_rank[next]);
       }
-      BoxOf<Kind> queries[kQueries];
-      for (int query = 0; query < size; ++query) queries[query] = tree_.box(slots[query]);
-      tree_.search(criterion, queries, size, [&](uint32_t query, uint32_t leaf) {
-        const uint32_t slot = slots[query];
-        const unsigned self = leaf == slot / kBlock ? 1u << slot % kBlock : 0;
-        unsigned lanes = suppressed_lanes(criterion, queries[query], tree_.leaf(leaf),
-                                          live[leaf] & ~self & -has(live, slot));
-        if constexpr (kIsTile) {
-          unsure[leaf] |= lanes & -has(unsure, slot);
-          lanes &= ~unsure[leaf];
-          --budget;
-        }
-        live[leaf] &= ~lanes;
-        if (!scene_.groups) return;
-        for (; lanes; lanes &= lanes - 1) {
-          scene_.groups[index_in(leaf * kBlock + lowest_bit(lanes))] = index_in(slot);
-        }
-      });
-      if (budget < 0) return (void)std::fill_n(unsure, tree_.leaf_count(), 0xffff);
+      budget -= take_turns(slots, size);
+      for (int query = 0; query < size; ++query) {
+        *survivors = slots[query];
+        survivors += has(live, slots[query]);
+      }
     }
-  }
-
-  // Moves the kept items to the front, in rank order, and the unsure ones to `undecided`.
-  // Returns the number of each.
-  std::pair<int64_t, int64_t> collect(Item* undecided) {
+    if (next < count_) {
+      std::fill_n(unsure_.data(), tree_.leaf_count(), 0xffff);
+      survivors = std::copy_if(by_rank + next, by_rank + count_, survivors,
+                               [&](uint32_t slot) { return has(live, slot); });
+    }
+    Buffer<Item> undecided(kIsTile ? count_ : 0);
     int64_t kept = 0, deferred = 0;
-    for (int64_t i = 0; i < count_; ++i) {
-      const Item item = items_[i];
-      const unsigned live = has(tree_.live(), slots_[i]);
-      const unsigned unsure = undecided ? has(unsure_, slots_[i]) : 0;
+    for (const uint32_t* slot = slots_; slot != survivors; ++slot) {
+      const Item item = item_in(*slot);
+      const unsigned unsure = kIsTile && has(unsure_, *slot);
       items_[kept] = item;
-      kept += live & ~unsure;
-      if (!undecided) continue;
-      undecided[deferred] = item;
-      deferred += live & unsure;
+      kept += !unsure;
+      if (kIsTile) undecided[deferred] = item, deferred += unsure;
     }
+    std::copy_n(undecided.data(), deferred, items_ + kept);
     return {kept, deferred};
   }
 
@@ -143,7 +144,32 @@ class IndexedSuppression {
     return masks[slot / kBlock] >> slot % kBlock & 1;
   }
 
-  uint32_t index_in(uint32_t slot) const { return index_of(items_[tree_.position(slot)]); }
+  Item item_in(uint32_t slot) const { return items_[tree_.position(slot)]; }
+
+  // The boxes search together. One that an earlier one removes meanwhile has no effect. Returns the
+  // number of leaves visited.
+  int64_t take_turns(const uint32_t* slots, int count) {
+    BoxOf<Kind> boxes[Tree<Kind>::kMaxQueries];
+    for (int query = 0; query < count; ++query) boxes[query] = tree_.box(slots[query]);
+    const auto visit = [this, slots, &boxes, criterion = scene_.criterion, leaves = &tree_.leaf(0),
+                        live = tree_.live(),
+                        unsure = unsure_.data()](uint32_t query, uint32_t leaf) {
+      const uint32_t slot = slots[query];
+      const unsigned self = (leaf == slot / kBlock) << slot % kBlock;
+      unsigned lanes = suppressed_lanes(criterion, boxes[query], leaves[leaf],
+                                        live[leaf] & ~self & -has(live, slot));
+      if constexpr (kIsTile) {
+        unsure[leaf] |= lanes & -has(unsure, slot);
+        lanes &= ~unsure[leaf];
+      }
+      live[leaf] &= ~lanes;
+      for (; scene_.has_groups() && lanes; lanes &= lanes - 1) {
+        scene_.groups[index_of(item_in(leaf * kBlock + lowest_bit(lanes)))] =
+            index_of(item_in(slot));
+      }
+    };
+    return tree_.search(scene_.criterion, boxes, count, visit);
+  }
 
   const Scene<Kind>& scene_;
   Item* items_;
@@ -157,12 +183,19 @@ class IndexedSuppression {
 template <class Kind>
 int64_t suppress_whole(const Scene<Kind>& scene, Item* items, int64_t count, Threads threads) {
   sort_items(items, count, threads);
-  const auto [kept, examined] = sweep(scene, items, count);
+  Buffer<Row<Kind>> buffer(count);
+  copy_rows<Kind>(scene.source, items, count, buffer);
+  const auto [kept, examined] = sweep(scene, items, {buffer, scene.geometry}, count);
   if (examined == count) return kept;
-  if (kept < examined) std::copy(items + examined, items + count, items + kept);
-  IndexedSuppression<Kind> suppression(scene, items, kept + count - examined);
-  suppression.template run<false>();
-  return suppression.collect(nullptr).first;
+  const int64_t first = examined - kept;  // The kept ones go just before the rest.
+  memmove(items + first, items, kept * sizeof(Item));
+  memmove(buffer + first, buffer, kept * sizeof(Row<Kind>));
+  const int64_t total = IndexedSuppression<Kind, false>(
+                            scene, items + first, {buffer + first, scene.geometry}, count - first)
+                            .run()
+                            .first;
+  memmove(items, items + first, total * sizeof(Item));
+  return total;
 }
 
 }  // namespace boxnms::cpu::BOXNMS_ISA

@@ -8,16 +8,16 @@
 
 namespace boxnms::cpu::BOXNMS_ISA {
 
-inline constexpr int64_t kTileSize = 16384;
-inline constexpr int64_t kMaxWhole = 3 * kTileSize;
+inline constexpr int64_t kTileSize = 32768;
+inline constexpr int64_t kMaxWhole = 2 * kTileSize;
 
 template <class Kind>
 class Tiling {
  public:
   Tiling(const Scene<Kind>& scene, Item* items, int64_t count, Threads threads)
-      : scene_(scene), threads_(threads) {
+      : scene_(scene), threads_(threads), rows_(count) {
     cut(items, count);
-    threads.for_each(tiles_.size(), [&](int64_t t) { measure(tiles_[t]); });
+    threads.for_each(tiles_.size(), [&](int64_t t) { load(tiles_[t]); });
   }
 
   // Leaves the kept items at the front of all, followed by the undecided ones, and returns the
@@ -38,18 +38,24 @@ class Tiling {
   }
 
  private:
+  using Real = typename Kind::Real;
+
   struct Tile {
     Item* items;
     int64_t count;
-    BoundsOf<Kind> bounds = empty_bounds<typename Kind::Real, Kind::kDims>();
+    BoundsOf<Kind> bounds = {};
     int64_t kept = 0;
     int64_t undecided = count;
   };
 
   void cut(Item* items, int64_t count) {
-    sort_by_cell(
-        scene_.reader, items, count, [](Item item) { return index_of(item); },
-        std::min(bit_width(count / kTileSize) + 2, 11), threads_,
+    sort_by_cell<Kind>(
+        items, count, std::min(bit_width(count / kTileSize) + 2, 11), Axes::kCentres, threads_,
+        [&](const Item* some, int64_t size, BoxBlock<Kind>& block) {
+          Row<Kind> rows[kBlock];
+          copy_rows<Kind>(scene_.source, some, size, rows);
+          Rows<Kind>{rows, scene_.geometry}.decode(int64_t{0}, size, block);
+        },
         [&](const uint32_t* starts, int64_t cells) { join(items, count, starts, cells); });
   }
 
@@ -66,14 +72,22 @@ class Tiling {
     }
   }
 
-  void measure(Tile& tile) const {
-    auto bounds = tile.bounds;
+  Rows<Kind> rows_of(const Tile& tile) const {
+    return {rows_ + (tile.items - tiles_[0].items), scene_.geometry};
+  }
+
+  // Ranks a tile's boxes, copies them and finds their bounds.
+  void load(Tile& tile) const {
+    const Rows<Kind> rows = rows_of(tile);
+    sort_items(tile.items, tile.count);
+    copy_rows<Kind>(scene_.source, tile.items, tile.count, rows.data);
+    auto bounds = empty_bounds<Vector<Real>, Kind::kDims>();
     for (int64_t i = 0; i < tile.count; i += kBlock) {
       BoxBlock<Kind> block;
-      scene_.reader.read(tile.items + i, tile.count - i, block);
-      bounds = merged(bounds, block.bounds());
+      rows.decode(i, tile.count - i, block);
+      bounds = merged(bounds, block.lane_bounds());
     }
-    tile.bounds = bounds;
+    tile.bounds = joined(bounds);
   }
 
   void solve(Tile& tile) const {
@@ -84,35 +98,30 @@ class Tiling {
       }
     }
     if (tile.count > kTileSize || is_mostly_border(tile, neighbours)) return;
-    sort_items(tile.items, tile.count);
-    IndexedSuppression<Kind> suppression(scene_, tile.items, tile.count);
+    IndexedSuppression<Kind, true> suppression(scene_, tile.items, rows_of(tile), tile.count);
     for (const Tile* other : neighbours) suppression.doubt(other->bounds);
-    suppression.template run<true>();
-    Buffer<Item> undecided(tile.count);
-    std::tie(tile.kept, tile.undecided) = suppression.collect(undecided);
-    std::copy_n(undecided.data(), tile.undecided, tile.items + tile.kept);
+    std::tie(tile.kept, tile.undecided) = suppression.run();
   }
 
-  // Such a tile would decide too little to repay its tree.
+  // Such a tile would decide too little to repay its tree. Its best boxes stand for all.
   bool is_mostly_border(const Tile& tile, const std::vector<const Tile*>& neighbours) const {
-    const int64_t size = std::min<int64_t>(tile.count, 4 * kBlock);
+    const int64_t size = std::min<int64_t>(tile.count, 8 * kBlock);
     int64_t border = 0;
     for (int64_t i = 0; i < size; i += kBlock) {
       BoxBlock<Kind> block;
-      scene_.reader.read(
-          size - i, [&](int k) { return index_of(tile.items[sampled(i + k, size, tile.count)]); },
-          block);
+      rows_of(tile).decode(i, size - i, block);
       unsigned lanes = 0;
       for (const Tile* other : neighbours) {
         lanes |= reachable_lanes(scene_.criterion, other->bounds, block);
       }
       border += __builtin_popcount(lanes & first_lanes(size - i));
     }
-    return 2 * border > size;
+    return 3 * border > size;
   }
 
   const Scene<Kind>& scene_;
   Threads threads_;
+  Buffer<Row<Kind>> rows_;
   std::vector<Tile> tiles_;
 };
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "cpu/grid.h"
+#include "cpu/rows.h"
 
 namespace boxnms::cpu::BOXNMS_ISA {
 
@@ -14,27 +15,27 @@ class Tree {
  public:
   static constexpr int kMaxQueries = 32;
 
-  Tree(const BoxReader<Kind>& reader, const Item* items, int64_t count)
+  Tree(const Rows<Kind>& rows, int64_t count)
       : position_(count),
         leaves_(block_count(count)),
         nodes_(plan_levels(count)),
         live_(level_start_[top_ + 1]) {
     std::iota(position_.data(), position_ + count, 0);
-    arrange(reader, items, position_, count);
+    arrange(rows, position_, count);
     for (int level = 0; level <= top_; ++level) {
       const int64_t children = level ? level_size(level - 1) : count;
       for (int64_t k = 0; k < level_size(level); ++k) {
         const int64_t first = k * kBlock, size = std::min<int64_t>(children - first, kBlock);
         live_[level_start_[level] + k] = first_lanes(size);
         if (level == 0) {
-          reader.read(
-              size, [&](int lane) { return index_of(items[position_[first + lane]]); }, leaves_[k]);
+          rows.decode(position_ + first, size, leaves_[k]);
           continue;
         }
         for (int lane = 0; lane < kBlock; ++lane) {
           node(level, k).set(lane, lane >= size ? empty_bounds<Real, Kind::kDims>()
-                                   : level == 1 ? leaves_[first + lane].bounds()
-                                                : node(level - 1, first + lane).bounds());
+                                   : level == 1
+                                       ? joined(leaves_[first + lane].lane_bounds())
+                                       : joined(node(level - 1, first + lane).lane_bounds()));
         }
       }
     }
@@ -45,17 +46,17 @@ class Tree {
   BoxOf<Kind> box(uint32_t slot) const { return leaves_[slot / kBlock].get(slot % kBlock); }
   uint16_t* live() const { return live_; }  // For each leaf.
 
-  // Where the box in `slot` stood among the items.
+  // The row of the box in `slot`.
   uint32_t position(uint32_t slot) const { return position_[slot]; }
 
   // Calls visit(query, leaf) for each live leaf that a query may suppress in, in query order.
   // Queries descend together, a level at a time, so that no branch depends on the geometry and the
-  // cache misses of one overlap those of the next.
+  // cache misses of one overlap those of the next. Returns the number of leaves reached.
   template <class Query, class Visit>
-  void search(const Criterion<Kind>& criterion, const Query* queries, int count, Visit visit) {
+  int64_t search(const Criterion<Kind>& criterion, const Query* queries, int count, Visit visit) {
     uint32_t pairs[kMaxQueries];
     for (int query = 0; query < count; ++query) pairs[query] = query << kNodeBits;
-    descend(criterion, queries, top_, pairs, pairs + count, visit);
+    return descend(criterion, queries, top_, pairs, pairs + count, visit);
   }
 
  private:
@@ -81,24 +82,24 @@ class Tree {
   int64_t level_size(int level) const { return level_start_[level + 1] - level_start_[level]; }
   Node& node(int level, int64_t k) { return nodes_[level_start_[level] - level_start_[1] + k]; }
 
-  static void arrange(const BoxReader<Kind>& reader, const Item* items, uint32_t* positions,
-                      int64_t count) {
+  static void arrange(const Rows<Kind>& rows, uint32_t* positions, int64_t count) {
     if (count <= kCrowded) return;
-    sort_by_cell(
-        reader, positions, count, [items](uint32_t position) { return index_of(items[position]); },
-        std::min(bit_width(count) - 2, 14), {},
+    sort_by_cell<Kind>(
+        positions, count, std::min(bit_width(count) - 2, 14), Axes::kCentresAndSides, {},
+        [&](const uint32_t* some, int64_t size, BoxBlock<Kind>& block) {
+          rows.decode(some, size, block);
+        },
         [&](const uint32_t* starts, int64_t cells) {
           for (int64_t cell = 0; cell < cells; ++cell) {
             const int64_t size = starts[cell + 1] - starts[cell];
-            if (size > kCrowded && size < count)
-              arrange(reader, items, positions + starts[cell], size);
+            if (size > kCrowded && size < count) arrange(rows, positions + starts[cell], size);
           }
         });
   }
 
   template <class Query, class Visit>
-  void descend(const Criterion<Kind> criterion, const Query* queries, int level,
-               const uint32_t* pair, const uint32_t* end, Visit& visit) {
+  int64_t descend(const Criterion<Kind> criterion, const Query* queries, int level,
+                  const uint32_t* pair, const uint32_t* end, const Visit visit) {
     uint16_t* live = live_ + level_start_[level];
     const auto is_live = [&](uint32_t k) {
       if (__builtin_expect(live[k] != 0, 1)) return true;
@@ -106,13 +107,14 @@ class Tree {
       return false;
     };
     if (level == 0) {
-      for (; pair != end; ++pair) {
-        if (is_live(*pair & kNodeMask)) visit(*pair >> kNodeBits, *pair & kNodeMask);
+      for (const uint32_t* at = pair; at != end; ++at) {
+        if (is_live(*at & kNodeMask)) visit(*at >> kNodeBits, *at & kNodeMask);
       }
-      return;
+      return end - pair;
     }
     const Node* nodes = &node(level, 0);
     uint32_t children[kMaxPairs + kBlock];
+    int64_t visits = 0;
     while (pair != end) {
       uint32_t* child = children;
       for (; pair != end && child <= children + kMaxPairs; ++pair) {
@@ -121,8 +123,9 @@ class Tree {
         const unsigned lanes = reachable_lanes(criterion, queries[*pair >> kNodeBits], nodes[k]);
         child = append_bits(child, *pair - k + k * kBlock, lanes & live[k]);
       }
-      descend(criterion, queries, level - 1, children, child, visit);
+      visits += descend(criterion, queries, level - 1, children, child, visit);
     }
+    return visits;
   }
 
   int top_;

@@ -23,7 +23,7 @@ PaddedOutput indices_only(int64_t slots, const AllocateKept& allocate, int64_t* 
 int64_t nms(const GreedyJob& job, const AllocateKept& allocate, Context& context) {
   return wait_for_count(context, [&](int64_t* count) {
     const PaddedOutput output = indices_only(job.max_output, allocate, count);
-    if (job.anchors > kWindow && job.anchors <= kMaxMasked) {
+    if (job.anchors > kWindow / 2 && job.anchors <= kMaxMasked) {
       run_masked(job, {output, nullptr}, context);
     } else {
       padded(job, output, context);

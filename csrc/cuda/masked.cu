@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(kMaskThreads)
 }
 
 // One block walks the ranks a window at a time. `kept_words` has a bit for each rank behind it.
-__global__ void __launch_bounds__(kWindow)
+__global__ void __launch_bounds__(kWindow, 1)
     resolve_mask(const Ranking ranking, unsigned* kept_words, const Results results) {
   struct WindowWords {
     unsigned of[kWindow / kWarp][kWindow];
@@ -105,9 +105,9 @@ __global__ void __launch_bounds__(kWindow)
         }
       }
     }
-    const Verdict verdict =
-        resolve(lesser(ranking.count - first, kWindow), is_candidate && suppressor < 0, diagonal,
-                [&](int word, unsigned among) { return words.of[word][thread()] & among; });
+    const Verdict verdict = resolve(
+        lesser(ranking.count - first, kWindow), slots - kept, is_candidate && suppressor < 0,
+        diagonal, [&](int word, unsigned among) { return words.of[word][thread()] & among; });
     const unsigned kept_word = ballot(verdict.kept);
     if (lane() == 0 && i < ranking.count) kept_words[i / kWarp] = kept_word;
     if (results.groups) {

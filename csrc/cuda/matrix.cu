@@ -58,13 +58,15 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
             values.of[k] = overlap<Kind, kMetric>(first, seconds[k], offset);
           Output* to = static_cast<Output*>(job.output) +
                        (image * job.rows + top + row) * job.columns + left + own;
-          if (packed) {
-            *reinterpret_cast<Packed<Output, kEach>*>(to) = values;
-          } else {
-            BOXNMS_UNROLL
-            for (int k = 0; k < kEach; ++k) {
-              if (own + k * kWarp < columns) to[k * kWarp] = values.of[k];
+          if constexpr (kEach > 1) {
+            if (packed) {
+              store_16_bytes(reinterpret_cast<Packed<Output, kEach>*>(to), values);
+              continue;
             }
+          }
+          BOXNMS_UNROLL
+          for (int k = 0; k < kEach; ++k) {
+            if (own + k * kWarp < columns) to[k * kWarp] = values.of[k];
           }
         }
         __syncthreads();

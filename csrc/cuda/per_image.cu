@@ -22,46 +22,66 @@ struct Scratch {
   uint32_t kept_size;
 };
 
-// Reads scores in the order in which they lie in memory, several at once for each thread.
-template <class T, class Append>
-BOXNMS_DEVICE void filter_scores(const GreedyJob& job, const T* typed, const View& scores,
-                                 Append append) {
+// Reads a thread's scores, all at once and in the order in which they lie in memory. Returns a bit
+// for each that is a candidate.
+BOXNMS_DEVICE unsigned read_scores(const GreedyJob& job, const View& scores, Item* items) {
   const uint32_t classes = job.classes, total = job.anchors * classes;
   const bool transposed = scores.strides[0] < scores.strides[1];
   const uint32_t length = transposed ? job.anchors : classes;
   const uint32_t first = blockIdx.x * (kFilterThreads * kScoresPerThread) + thread();
   uint32_t indices[kScoresPerThread];
-  T values[kScoresPerThread];
+  int64_t offsets[kScoresPerThread];
   BOXNMS_UNROLL
   for (int k = 0; k < kScoresPerThread; ++k) {
     const uint32_t at = lesser(first + k * kFilterThreads, total - 1);
     const uint32_t anchor = transposed ? at % length : at / length;
     const uint32_t label = transposed ? at / length : at % length;
     indices[k] = anchor * classes + label;
-    values[k] = typed[scores.offset(anchor, label)];
+    offsets[k] = scores.offset(anchor, label);
   }
+  uint64_t keys[kScoresPerThread];
+  scores.visit([&](auto* typed) {
+    BOXNMS_UNROLL
+    for (int k = 0; k < kScoresPerThread; ++k) keys[k] = score_key(typed[offsets[k]]);
+  });
+  unsigned passing = 0;
   BOXNMS_UNROLL
   for (int k = 0; k < kScoresPerThread; ++k) {
-    const uint64_t key = score_key(values[k]);
-    if (first + k * kFilterThreads < total && job.candidates.contains(key) &&
-        is_allowed(job, indices[k] % classes)) {
-      append(make_item(key, indices[k]));
-    }
+    items[k] = make_item(keys[k], indices[k]);
+    const bool passes = first + k * kFilterThreads < total && job.candidates.contains(keys[k]) &&
+                        is_allowed(job, indices[k] % classes);
+    passing |= unsigned{passes} << k;
   }
+  return passing;
 }
 
-// Blocks cover an image's entries along x, and stride over images along y.
+// Blocks cover an image's entries along x, and stride over images along y. A block claims room for
+// all its candidates with one atomic, since every block of the image wants the same counter.
 __global__ void __launch_bounds__(kFilterThreads, kMinBlocks)
     filter(const GreedyJob job, const Scratch scratch) {
+  struct Claim {
+    uint32_t first;
+  };
+  Claim& claim = shared<Claim>();
   for (int64_t image = blockIdx.y; image < job.images; image += gridDim.y) {
     const View scores = job.scores.at(image);
-    Item* items = scratch.items + image * entry_count(job);
-    const auto append = [&](Item item) { items[atomicAdd(scratch.counts + image, 1u)] = item; };
+    Item items[kScoresPerThread] = {};
+    unsigned passing = 0;
     if (!job.best_class_only) {
-      scores.visit([&](auto* typed) { filter_scores(job, typed, scores, append); });
+      passing = read_scores(job, scores, items);
     } else if (grid_thread() < job.anchors) {
       const Entry entry = read_entry(job, scores, grid_thread());
-      if (entry.is_candidate) append(make_item(entry.key, entry.index));
+      items[0] = make_item(entry.key, entry.index);
+      passing = entry.is_candidate;
+    }
+    const Sums sums = block_sums(__popc(passing));
+    if (sums.total == 0) continue;
+    if (thread() == 0) claim.first = atomicAdd(scratch.counts + image, sums.total);
+    __syncthreads();
+    Item* to = scratch.items + image * entry_count(job) + claim.first + sums.before;
+    BOXNMS_UNROLL
+    for (int k = 0; k < kScoresPerThread; ++k) {
+      if (passing >> k & 1) *to++ = items[k];
     }
   }
 }
@@ -152,8 +172,9 @@ class Selection {
     uint32_t index = present ? index_of(window.items[thread()]) : ~0u;
     block_sort<kThreads>(key, index, count);
     const Member<Kind> own = read_member<Kind>(job_, image_, present ? index : 0);
+    const uint32_t enough = seen_ ? count : job_.max_output - output_count_;
     const Verdict verdict =
-        resolve_members(criterion_, count, survives(present, index, own, thinned), own);
+        resolve_members(criterion_, count, enough, survives(present, index, own, thinned), own);
     if (verdict.kept) kept_[kept_count_ + verdict.kept_count.before] = index;
     kept_count_ += verdict.kept_count.total;
 

@@ -13,6 +13,9 @@ void check(cudaError_t status) {
   if (status == cudaErrorNoKernelImageForDevice) {
     message += ". Reinstall it from source with TORCH_CUDA_ARCH_LIST set to this GPU's capability.";
   }
+  if (status == cudaErrorInsufficientDriver) {
+    message += ". Update the driver, or reinstall it from source with the nvcc of torch's CUDA.";
+  }
   throw std::runtime_error(message);
 }
 

@@ -4,7 +4,7 @@
 
 #include <cuda_runtime.h>
 
-#include <cstdint>
+#include "core/portable.h"
 
 namespace boxnms::cuda {
 
@@ -25,6 +25,12 @@ template <class T>
 __device__ __forceinline__ T& shared() {
   __shared__ T instance;
   return instance;
+}
+
+// One 16-byte store, which nvcc does not make of a plain assignment.
+template <class T>
+__device__ __forceinline__ void store_16_bytes(T* to, const T& value) {
+  __stwb(reinterpret_cast<uint4*>(to), bit_cast<uint4>(value));
 }
 
 // Marks a comparison of two boxes, for the emulator to count.

@@ -15,15 +15,17 @@ struct Verdict {
 // `diagonal` has the earlier lanes of this warp that would suppress this thread's box.
 // suppressors(word, kept) gives those among the `kept` lanes of an earlier warp; only the lowest
 // bit matters. A warp settles its word in registers, so there is one barrier for 32 boxes whatever
-// the overlaps. Ends with a barrier.
+// the overlaps. It keeps no more words once `enough` boxes are kept. Ends with a barrier.
 template <class Suppressors>
-BOXNMS_DEVICE Verdict resolve(int count, bool alive, unsigned diagonal, Suppressors suppressors) {
+BOXNMS_DEVICE Verdict resolve(int count, uint32_t enough, bool alive, unsigned diagonal,
+                              Suppressors suppressors) {
   struct KeptWords {
     unsigned of[kWarp];
   };
   KeptWords& words = shared<KeptWords>();
   Verdict verdict{alive, -1, {0, 0}};
-  for (int word = 0; word * kWarp < count; ++word) {
+  int word = 0;
+  for (; word * kWarp < count && verdict.kept_count.total < enough; ++word) {
     if (warp() == word) {
       // Each pass settles at least one more lane; real data needs two or three.
       unsigned kept = ballot(verdict.kept);
@@ -44,6 +46,7 @@ BOXNMS_DEVICE Verdict resolve(int count, bool alive, unsigned diagonal, Suppress
       verdict.suppressor = word * kWarp + lowest_bit(hits);
     }
   }
+  if (warp() >= word) verdict.kept = false;
   __syncthreads();
   return verdict;
 }
@@ -60,8 +63,9 @@ struct StagedMembers {
 // The same for boxes. Across warps only kept boxes are tested. Members of a rank below
 // `first_rank` belong to another image.
 template <class Kind>
-BOXNMS_DEVICE Verdict resolve_members(const Criterion<Kind>& criterion, int count, bool alive,
-                                      const Member<Kind>& own, uint32_t first_rank = 0) {
+BOXNMS_DEVICE Verdict resolve_members(const Criterion<Kind>& criterion, int count, uint32_t enough,
+                                      bool alive, const Member<Kind>& own,
+                                      uint32_t first_rank = 0) {
   Member<Kind>* members = shared<StagedMembers<Kind>>().of;
   if (alive) members[thread()] = own;
   __syncthreads();
@@ -74,7 +78,7 @@ BOXNMS_DEVICE Verdict resolve_members(const Criterion<Kind>& criterion, int coun
     return hits;
   };
   const unsigned earlier = ballot(alive) & bits_below(lane());
-  return resolve(count, alive, hits_among(warp(), alive ? earlier : 0), hits_among);
+  return resolve(count, enough, alive, hits_among(warp(), alive ? earlier : 0), hits_among);
 }
 
 }  // namespace boxnms::cuda

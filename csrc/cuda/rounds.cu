@@ -148,7 +148,8 @@ __global__ void __launch_bounds__(kWindowOf<Kind>, 1)
     }
     const uint32_t slot = pending_slots[first + lesser(thread(), size - 1)];
     const Member<Kind> own = state.tree.members[slot];
-    if (resolve_members(state.criterion, size, alive, own, own.rank - own.rank % state.entries)
+    if (resolve_members(state.criterion, size, size, alive, own,
+                        own.rank - own.rank % state.entries)
             .kept) {
       state.keep(slot, own.rank);
     }

@@ -5,33 +5,44 @@
 namespace boxnms::cuda {
 namespace {
 
-// Spatial order: by group, by the size class of each side, then by Morton code of the centre,
-// counted in fractions of that size class and wrapped. It needs no bounds of the scene, so
-// outliers, clusters and units do not matter, and thin boxes get thin cells. It affects speed only.
+// Spatial order: by group, then by a coarse class of size and of thinness, then along a curve
+// through the centres, which are counted in cells that suit the class and wrapped. It needs no
+// bounds of the scene, so outliers, clusters and units do not matter. It affects speed only.
 template <class Kind>
 struct SpatialKey {
   Ranked ranked;
 
   BOXNMS_DEVICE uint64_t operator()(uint32_t rank) const {
-    constexpr int kDims = Kind::kDims, kClassBits = 4, kCellBits = 48 / kDims - kClassBits;
+    constexpr int kDims = Kind::kDims, kCellBits = (45 - 2 * kDims) / kDims;
     const Entry entry = ranked.entry(rank);
     if (!entry.is_candidate) return ~uint64_t{0};
     const Member<Kind> member = read_member<Kind>(ranked.job, ranked.image_of(rank), entry.index);
-    uint64_t key = group_of(ranked.image_of(rank), member.label);
+    const BoxOf<Kind>& box = member.box;
+    int exponents[kDims], longest = 0;
+    BOXNMS_UNROLL
+    for (int d = 0; d < kDims; ++d) {
+      const double length = box.hi(d) - box.lo(d) + ranked.job.geometry.offset;
+      exponents[d] = bit_cast<uint64_t>(length) >> 52 & 0x7ff;
+      longest = greater(longest, exponents[d]);
+    }
+    // A class spans four octaves, such as 8 to 128, so that most scenes have only two or three.
+    const int size_class = (longest + 2) / 4;
+    uint64_t key = group_of(ranked.image_of(rank), member.label) << 3 | (size_class & 7);
     uint32_t cells[kDims];
     BOXNMS_UNROLL
     for (int d = 0; d < kDims; ++d) {
-      const double lo = member.box.lo(d), hi = member.box.hi(d);
-      const double extent = hi - lo + ranked.job.geometry.offset;
-      // Two octaves a class; cells are an eighth of the class's least side.
-      const uint64_t exponent = bit_cast<uint64_t>(extent) >> 52 & 0x7fe;
-      const double cell = 4 * (lo + hi) / bit_cast<double>(exponent << 52);
+      const int thinness = (longest - exponents[d] + 1) / 4;
+      const uint64_t exponent = greater(4 * (size_class - thinness) - 2, 1);
+      const double cell = (double{box.lo(d)} + box.hi(d)) / bit_cast<double>(exponent << 52);
       cells[d] = magnitude(cell) < 0x1p62 ? static_cast<int64_t>(cell) : 0;
-      key = key << kClassBits | (exponent >> 1 & bits_below(kClassBits));
+      key = key << 2 | (thinness & 3);
     }
+    // Hilbert's curve in the first two dimensions, which never jumps; Morton's in a third.
     for (int bit = kCellBits - 1; bit >= 0; --bit) {
-      BOXNMS_UNROLL
-      for (int d = 0; d < kDims; ++d) key = key << 1 | (cells[d] >> bit & 1);
+      const uint32_t x = cells[0], y = cells[1], along = x >> bit & 1, across = y >> bit & 1;
+      key = key << 2 | ((3 * along) ^ across);
+      if (!across) cells[0] = y ^ -along, cells[1] = x ^ -along;
+      if constexpr (kDims == 3) key = key << 1 | (cells[2] >> bit & 1);
     }
     return key;
   }
@@ -76,7 +87,7 @@ __global__ void __launch_bounds__(kLeafThreads, kMinBlocks)
 
 // One block builds the levels above, which are a thousandth of the data.
 template <class Kind>
-__global__ void __launch_bounds__(kNodeThreads) build_nodes(const Tree<Kind> tree) {
+__global__ void __launch_bounds__(kNodeThreads, 1) build_nodes(const Tree<Kind> tree) {
   uint32_t below = 0;
   tree.levels.climb(1, [&](int, uint32_t start, uint32_t end) {
     for (uint32_t node = start + warp(); node < end; node += kNodeThreads / kWarp) {

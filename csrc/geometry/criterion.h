@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include "geometry/aligned.h"
 #include "geometry/metrics.h"
 
 namespace boxnms {
@@ -38,8 +39,8 @@ struct Criterion {
   template <class Box>
   BOXNMS_INLINE unsigned suppresses(const Box& a, const Box& b) const {
     using V = typename Box::Value;
-    const V shift = splat<V>(offset), limit = splat<V>(threshold);
-    if (metric == Metric::kIou) {
+    const V shift = this->shift<V>(), limit = splat<V>(threshold);
+    if (kIsPlain || metric == Metric::kIou) {
       return Lanes<V>::greater(overlap<Kind, Metric::kIou>(a, b, shift), limit);
     }
     if constexpr (Kind::kHasEnclosingMetrics) {
@@ -50,6 +51,32 @@ struct Criterion {
     return Lanes<V>::greater(overlap<Kind, Metric::kIos>(a, b, shift), limit);
   }
 
+  // Whether any of `count` boxes suppresses `b`; for Plain on the CPU only.
+  //
+  // In exact arithmetic IoU > t is inter - s * size(a) > s * size(b), with s = t / (1 + t). So the
+  // greatest left side decides for all, in half the instructions. Where a pair is anywhere near the
+  // threshold inter is at most size(b) and s * size(a) little more, so the roundings of both forms
+  // come to under 2^-20 of size(b). Closer calls, and sizes that may overflow or underflow, take
+  // the exact test.
+  template <class BoxAt, class Box>
+  BOXNMS_INLINE unsigned any_suppresses(int64_t count, BoxAt box_at, const Box& b) const {
+    using V = typename Box::Value;
+    const Real share = threshold / (1 + threshold);
+    V best = -largest<V>();
+    for (int64_t k = 0; k < count; ++k) {
+      const Box a = box_at(k);
+      const V width = minimum(a.hi(0), b.hi(0)) - maximum(a.lo(0), b.lo(0));
+      const V height = minimum(a.hi(1), b.hi(1)) - maximum(a.lo(1), b.lo(1));
+      best = maximum(maximum(width, V{}) * height - share * a.size(), best);
+    }
+    const V excess = best - share * b.size();
+    const V doubt = b.size() * 0x1p28f * 0x1p-46f + FLT_MIN;  // Infinite for a huge box.
+    if (!Lanes<V>::at_least(doubt, magnitude(excess))) return Lanes<V>::greater(excess, V{});
+    unsigned lanes = 0;
+    for (int64_t k = 0; k < count; ++k) lanes |= suppresses(box_at(k), b);
+    return lanes;
+  }
+
   // Clear only if no box within `a` suppresses one within `b`; each is a Bounds or a box.
   //
   // Rounding is monotonic, so the computed intersection of two members is at most that of their
@@ -58,10 +85,19 @@ struct Criterion {
   template <class A, class B>
   BOXNMS_INLINE unsigned may_suppress(const A& a, const B& b) const {
     using V = typename A::Value;
-    const V most = common_size(a, b, splat<V>(offset));
-    const V divisor =
-        metric == Metric::kIos ? minimum(a.size(), b.size()) : maximum(a.size(), b.size());
+    const V most = common_size(a, b, shift<V>());
+    const V divisor = !kIsPlain && metric == Metric::kIos ? minimum(a.size(), b.size())
+                                                          : maximum(a.size(), b.size());
     return Lanes<V>::at_least(most, relaxed * divisor) & Lanes<V>::greater(most, V{});
+  }
+
+ private:
+  static constexpr bool kIsPlain = std::is_same_v<Kind, Plain>;
+
+  // Unlike 0.0, adding -0.0 changes no number, so the compiler drops it.
+  template <class V>
+  BOXNMS_INLINE V shift() const {
+    return splat<V>(kIsPlain ? Real(-0.0) : offset);
   }
 };
 

@@ -14,7 +14,7 @@ template <class V>
 struct Lanes {
   using Scalar = V;
 
-  // Back ends disagree on NaN here, so no result may depend on what these give for it.
+  // If either is NaN, the CPU gives b and the GPU the other one. Shared code must not care.
 #ifdef __CUDA_ARCH__
   static BOXNMS_INLINE V min(V a, V b) { return fmin(a, b); }
   static BOXNMS_INLINE V max(V a, V b) { return fmax(a, b); }

@@ -7,10 +7,11 @@ namespace boxnms {
 
 // A decoded box. Its fields are finite, except that an invalid box has a NaN size. That NaN reaches
 // every metric, so such a box neither suppresses nor is suppressed.
-template <class V, int D, int kExtraFields = 0>
+template <class V, int D, int kExtraFields = 0, bool kOfSet = false>
 struct Shape {
   using Value = V;
   static constexpr int kDims = D;
+  static constexpr bool kIsBounds = kOfSet;
   static constexpr int kFields = 2 * D + 1 + kExtraFields;
 
   V field[kFields];
@@ -30,13 +31,16 @@ BOXNMS_INLINE V side(V lo, V hi, V offset) {
   return maximum(hi - lo + offset, V{});
 }
 
-// The size of the intersection of two shapes' bounds.
+// The size of the intersection of two boxes' bounds. For sets, the most that two members have.
 template <class A, class B, class V>
 BOXNMS_INLINE V common_size(const A& a, const B& b, V offset) {
   V size = splat<V>(1);
   BOXNMS_UNROLL
   for (int d = 0; d < A::kDims; ++d) {
-    size *= side(maximum(a.lo(d), b.lo(d)), minimum(a.hi(d), b.hi(d)), offset);
+    V length = minimum(a.hi(d), b.hi(d)) - maximum(a.lo(d), b.lo(d));
+    if constexpr (A::kIsBounds) length = minimum(length, a.extra(d));
+    if constexpr (B::kIsBounds) length = minimum(length, b.extra(d));
+    size *= maximum(length + offset, V{});
   }
   return size;
 }
@@ -53,41 +57,50 @@ BOXNMS_INLINE void invalidate_unless_finite(S& shape) {
   shape.size() = probe == 0 ? shape.size() : splat<V>(NAN);
 }
 
-// The hull of a set of boxes and the smallest size among them.
+// Of a set of boxes: their hull, their smallest size and, as extra fields, their longest sides.
 template <class V, int D>
-using Bounds = Shape<V, D>;
+using Bounds = Shape<V, D, D, true>;
+
+// Whether a field of Bounds is the greatest over the set, and not the least.
+template <int D>
+BOXNMS_INLINE constexpr bool is_greatest(int field) {
+  return field >= D && field != 2 * D;
+}
 
 template <class V, int D>
 BOXNMS_INLINE Bounds<V, D> empty_bounds() {
   Bounds<V, D> bounds;
   BOXNMS_UNROLL
-  for (int d = 0; d < D; ++d) {
-    bounds.lo(d) = largest<V>();
-    bounds.hi(d) = -largest<V>();
+  for (int f = 0; f < Bounds<V, D>::kFields; ++f) {
+    bounds.field[f] = is_greatest<D>(f) ? -largest<V>() : largest<V>();
   }
-  bounds.size() = largest<V>();
   return bounds;
 }
 
 // Invalid boxes and those of size 0 overlap nothing, so their bounds are empty.
-template <class V, int D, int kExtraFields>
-BOXNMS_INLINE Bounds<V, D> bounds_of(const Shape<V, D, kExtraFields>& shape) {
-  Bounds<V, D> bounds = empty_bounds<V, D>();
-  BOXNMS_UNROLL
-  for (int f = 0; f < Bounds<V, D>::kFields; ++f) {
-    bounds.field[f] = shape.size() > 0 ? shape.field[f] : bounds.field[f];
+template <class V, int D, int kExtraFields, bool kOfSet>
+BOXNMS_INLINE Bounds<V, D> bounds_of(const Shape<V, D, kExtraFields, kOfSet>& shape) {
+  if constexpr (kOfSet) {
+    return shape;
+  } else {
+    Bounds<V, D> bounds = empty_bounds<V, D>();
+    BOXNMS_UNROLL
+    for (int f = 0; f <= 2 * D; ++f) {
+      bounds.field[f] = shape.size() > 0 ? shape.field[f] : bounds.field[f];
+    }
+    BOXNMS_UNROLL
+    for (int d = 0; d < D; ++d) bounds.extra(d) = bounds.hi(d) - bounds.lo(d);
+    return bounds;
   }
-  return bounds;
 }
 
 template <class V, int D>
 BOXNMS_INLINE Bounds<V, D> merged(Bounds<V, D> a, const Bounds<V, D>& b) {
   BOXNMS_UNROLL
-  for (int d = 0; d < D; ++d) {
-    a.lo(d) = minimum(a.lo(d), b.lo(d));
-    a.hi(d) = maximum(a.hi(d), b.hi(d));
+  for (int f = 0; f < Bounds<V, D>::kFields; ++f) {
+    a.field[f] =
+        is_greatest<D>(f) ? maximum(a.field[f], b.field[f]) : minimum(a.field[f], b.field[f]);
   }
-  a.size() = minimum(a.size(), b.size());
   return a;
 }
 

@@ -111,6 +111,7 @@ void run_warp(int first, std::minstd_rand& random) {
       exchanges |= lanes[lane].state == State::kAtWarpOperation;
     }
     if (!exchanges) return;
+    ++counters.warp_operations;
     if (!agree(lanes, 32)) refuse("a warp operation's mask names a lane that does not execute it");
     for (int lane = 0; lane < 32; ++lane) exchanged[lane] = lanes[lane].value;
   }

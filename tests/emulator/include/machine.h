@@ -26,7 +26,8 @@ struct Counters {
   int64_t library_sorts;  // Calls of CUB.
   int64_t syncs;
   int64_t pair_tests;
-  int64_t barriers;  // In a row: each launch adds the most that one of its blocks passed.
+  int64_t warp_operations;  // Ballots and shuffles; a tree search has one for each node.
+  int64_t barriers;         // In a row: each launch adds the most that one of its blocks passed.
   int64_t scratch_bytes;
 };
 

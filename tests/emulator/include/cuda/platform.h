@@ -47,6 +47,12 @@ T& shared() {
   return *static_cast<T*>(emulator::shared_instance(&type, sizeof(T)));
 }
 
+template <class T>
+void store_16_bytes(T* to, const T& value) {
+  static_assert(sizeof(T) == 16 && alignof(T) == 16);
+  *to = value;
+}
+
 void note_pair_test();
 void zero(void* memory, size_t bytes, Stream stream);
 void synchronize(Stream stream);

@@ -1,0 +1,134 @@
+"""Scenes too large for the reference, checked against the definition, and recordings."""
+
+import pytest
+import torch
+import torchvision
+
+import torchnms
+from benchmarks.checks import check_greedy
+from benchmarks.scenes import (
+    RECORDINGS,
+    Scene,
+    dense_head,
+    hard_scenes,
+    in_format,
+    ordinary,
+    recordings,
+)
+
+from .cases import assert_same, check
+from .emulation import emulator
+
+
+@pytest.mark.parametrize("name", recordings(RECORDINGS))
+def test_recordings_agree_with_torchvision(device, name):
+    scene = recordings(RECORDINGS)[name]
+    labels = torch.zeros(len(scene)).long() if scene.labels is None else scene.labels
+    keep = torchnms.batched_nms(
+        scene.boxes.to(device), scene.scores.to(device), labels.to(device), 0.5
+    )
+    theirs = torchvision.ops.boxes._batched_nms_vanilla(scene.boxes, scene.scores, labels, 0.5)
+    assert_same(keep.sort().values, theirs.sort().values)
+    assert_same(scene.scores[keep.cpu()], scene.scores[theirs])
+
+
+@pytest.mark.parametrize(
+    ("metric", "function"),
+    [
+        ("iou", "box_iou"),
+        ("giou", "generalized_box_iou"),
+        ("diou", "distance_box_iou"),
+        ("ciou", "complete_box_iou"),
+    ],
+)
+def test_matrices_agree_with_torchvision(device, metric, function):
+    boxes = ordinary(200).boxes
+    theirs = getattr(torchvision.ops, function)(boxes, boxes)
+    ours = torchnms.box_iou(boxes.to(device), boxes.to(device), metric=metric)
+    assert_same(ours, theirs, 0 if metric == "iou" else 1e-5)
+
+
+def check_groups(scene, groups, keep, threshold, **geometry):
+    """Each dropped box overlaps its group's box; on a sample, no better kept box does."""
+    own = torch.arange(len(scene))
+    assert torch.equal(own[groups == own], keep.sort().values)
+    overlap = torchnms.box_iou(scene.boxes, scene.boxes[groups], aligned=True, **geometry)
+    assert (overlap[groups != own] > threshold).all()
+    sample = own[groups != own][::301]
+    hits = torchnms.box_iou(scene.boxes[sample], scene.boxes[keep], **geometry) > threshold
+    assert torch.equal(keep[hits.byte().argmax(1)], groups[sample])
+
+
+@pytest.mark.parametrize("name", hard_scenes(10))
+def test_tiles_give_what_one_tree_gives(name, set_threads):
+    scene = hard_scenes(140_000)[name]()
+    for threshold, metric in ((0.5, "iou"), (0.05, "iou"), (0.6, "ios")):
+        set_threads(1)
+        keep = torchnms.nms(scene.boxes, scene.scores, threshold, scene.labels, metric=metric)
+        check_greedy(scene, keep, threshold, metric=metric)
+        set_threads(3)
+        groups = torchnms.nms_groups(
+            scene.boxes, scene.scores, threshold, scene.labels, metric=metric
+        )
+        check_groups(scene, groups, keep, threshold, metric=metric)
+
+
+def test_a_crowd_on_a_tile_border(set_threads):
+    """Identical unsure boxes use up a tile's budget."""
+    scene = ordinary(120_000)
+    middle = (scene.boxes.amax(0) + scene.boxes.amin(0)) / 2
+    scene.boxes[::12] = middle + torch.tensor([-150, -150, 150, 150])
+    scene.scores[::12] *= 0.1
+    check_greedy(
+        scene, torchnms.nms(scene.boxes, scene.scores, 0.5, metric="ios"), 0.5, metric="ios"
+    )
+
+
+@pytest.mark.parametrize("fmt", ["xyxy", "xyzxyz", "cxcywhr"])
+def test_the_engines_agree_on_every_box_of_a_tiled_scene(fmt):
+    """The CUDA engine has no tiles. This size also takes its radix sort and many rounds."""
+    scene = ordinary(70_000)
+    arguments = (in_format(scene.boxes, fmt), scene.scores, 0.3)
+    groups = torchnms.nms_groups(*arguments, fmt=fmt)
+    with emulator("shipped").installed():
+        assert torch.equal(torchnms.nms_groups(*arguments, fmt=fmt), groups)
+
+
+@pytest.mark.parametrize("threads", [2, 5])
+def test_thread_count_changes_nothing(set_threads, threads):
+    flat, head, few = ordinary(300_000, 80), dense_head(3), ordinary(9000, 5)
+    batch = Scene(flat.boxes.view(2, -1, 4), flat.scores.view(2, -1).double())
+
+    def run():
+        return [
+            torchnms.nms(flat.boxes, flat.scores.half(), 0.5),
+            torchnms.nms(flat.boxes, flat.scores, 0.5, flat.labels * 2**40, 0.01),
+            torchnms.nms_padded(batch.boxes, batch.scores, 0.5, 40_000),
+            torchnms.multiclass_nms(head.boxes, head.scores, 0.5, 0.001, 300),
+            torchnms.multiclass_nms(
+                head.boxes[:1], head.scores[:1].mT.contiguous().mT, 0.5, 0.001, 300
+            ),
+            torchnms.soft_nms(few.boxes, few.scores, labels=few.labels),
+            torchnms.box_iou(few.boxes[:700], few.boxes),
+        ]
+
+    set_threads(1)
+    expected = run()
+    set_threads(threads)
+    assert_same(run(), expected)
+
+
+@pytest.mark.parametrize("multi_label", [True, False])
+def test_a_transposed_half_precision_head(device, multi_label):
+    head = dense_head(2, anchors=2100)
+    output = torch.cat([in_format(head.boxes.view(-1, 4), "cxcywh").view(2, -1, 4), head.scores], 2)
+    rows = output.half().mT.contiguous().mT
+    options = {"iou_threshold": 0.6, "score_threshold": 0.001, "max_output": 300, "fmt": "cxcywh"}
+    check(
+        "multiclass_nms",
+        device,
+        boxes=rows[..., :4],
+        scores=rows[..., 4:],
+        multi_label=multi_label,
+        **options,
+    )
