@@ -42,7 +42,7 @@ def table(title: str, rows: list[Row]) -> str:
         mean = statistics.geometric_mean(leads)
         lines += [
             "",
-            f"Over the fastest peer, from 1,000 boxes: least {min(leads):.1f}x, geomean {mean:.1f}x.",
+            f"Over the best peer, from 1,000 boxes: least {min(leads):.1f}x, geomean {mean:.1f}x.",
         ]
     if differing := [
         f"{row.name} ({', '.join(row.disagreeing)})" for row in rows if row.disagreeing

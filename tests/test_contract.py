@@ -13,10 +13,8 @@ from .cases import assert_same, check, scene
 NAN, INF = math.nan, math.inf
 UNIT = [0, 0, 10, 10]
 APART = [[20 * k, 0, 20 * k + 10, 10] for k in range(6)]
-DTYPES = [
-    getattr(torch, name)
-    for name in ["float16", "bfloat16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
-]
+DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+DTYPES += [getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 
 
 @pytest.fixture

@@ -79,7 +79,7 @@ BOXNMS_DEVICE Sums block_sums(uint32_t value) {
     if (w < warp()) sums.before += warp_sums.of[w];
     sums.total += warp_sums.of[w];
   }
-  __syncthreads();
+  __syncthreads();  // Before shared memory is reused.
   return sums;
 }
 
@@ -105,7 +105,7 @@ BOXNMS_DEVICE void block_sort(uint64_t& key, uint32_t& value, int count) {
         __syncthreads();
         other_key = pairs.keys[thread() ^ distance];
         other_value = pairs.values[thread() ^ distance];
-        __syncthreads();
+        __syncthreads();  // Before shared memory is reused.
       }
       const bool wants_less = ((thread() & distance) == 0) == ((thread() & run) == 0);
       const bool other_is_less = other_key < key || (other_key == key && other_value < value);

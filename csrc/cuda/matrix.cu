@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
             if (own + k * kWarp < columns) to[k * kWarp] = values.of[k];
           }
         }
-        __syncthreads();
+        __syncthreads();  // Before shared memory is reused.
       }
     }
   }

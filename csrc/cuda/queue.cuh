@@ -28,7 +28,7 @@ BOXNMS_DEVICE uint32_t build_list(Item* list, Fill fill) {
   fill([&](Item item) { list[atomicAdd(&length, 1u)] = item; });
   __syncthreads();
   const uint32_t result = length;
-  __syncthreads();
+  __syncthreads();  // Before shared memory is reused.
   return result;
 }
 

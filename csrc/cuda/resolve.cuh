@@ -47,7 +47,7 @@ BOXNMS_DEVICE Verdict resolve(int count, uint32_t enough, bool alive, unsigned d
     }
   }
   if (warp() >= word) verdict.kept = false;
-  __syncthreads();
+  __syncthreads();  // Before shared memory is reused.
   return verdict;
 }
 

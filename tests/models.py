@@ -1,0 +1,64 @@
+"""Modules that call each tensor function, and inputs of any size for them."""
+
+import torch
+from torch import Tensor, nn
+
+import torchnms
+
+from .cases import scene
+
+
+class Flat(nn.Module):
+    """What ONNX can express, on one image."""
+
+    def forward(self, boxes: Tensor, scores: Tensor, labels: Tensor):
+        keep = torchnms.nms(boxes, scores, 0.5, labels, 0.05, 60)
+        return (
+            keep,
+            boxes[keep],
+            torch.ops.boxnms.nms(boxes, scores, 0.3),
+            torchnms.batched_nms(boxes, scores, labels.float(), 0.5),
+            torchnms.box_iou(boxes, boxes[keep]),
+        )
+
+
+class Variants(nn.Module):
+    def forward(self, boxes: Tensor, scores: Tensor, labels: Tensor):
+        turned = torch.cat([boxes.abs(), scores[:, None] * 90], 1)
+        cubes = torch.cat([boxes[:, :2], boxes[:, :1], boxes[:, 2:], boxes[:, 2:3]], 1)
+        picks, decayed = torchnms.soft_nms(boxes, scores, "linear", labels=labels)
+        overlaps = torchnms.box_iou(boxes, boxes, metric="diou", offset=1.0)
+        return (
+            picks,
+            decayed,
+            torchnms.nms_groups(boxes, scores, 0.5, metric="ios"),
+            torchnms.nms_from_overlaps(overlaps, scores, 0.4),
+            torchnms.nms(turned, scores, 0.5, fmt="cxcywhr"),
+            torchnms.nms(cubes, scores, 0.5, fmt="xyzxyz"),
+        )
+
+
+class Batched(nn.Module):
+    def forward(self, boxes: Tensor, scores: Tensor, labels: Tensor):
+        indices, counts = torchnms.nms_padded(boxes, scores[..., 0], 0.5, 25, labels)
+        return indices, counts, torchnms.multiclass_nms(boxes, scores, 0.5, 0.3, 40)
+
+
+MODELS = [Flat, Variants, Batched]
+
+
+def inputs(model, count, images=2):
+    boxes, scores, labels = scene(count * images, seed=count)
+    if model is not Batched:
+        return boxes[:count], scores[:count], labels[:count]
+    scores = torch.stack([scores, scores.flip(0), scores.roll(1)], 1)
+    return tuple(x.unflatten(0, (images, count)) for x in (boxes, scores, labels))
+
+
+def dynamic_shapes(model):
+    sizes = {0: torch.export.Dim("images"), 1: torch.export.Dim("count")}
+    return [sizes if model is Batched else {0: sizes[1]}] * 3
+
+
+def leaves(result):
+    return torch.utils._pytree.tree_leaves(result)

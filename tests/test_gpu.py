@@ -1,0 +1,86 @@
+"""What only a real GPU can show: streams, graphs, waiting, and sizes too large to emulate."""
+
+import pytest
+import torch
+
+import torchnms
+from benchmarks.scenes import dense_head, hard_scenes, ordinary
+
+from .cases import assert_same
+
+pytestmark = pytest.mark.usefixtures("needs_cuda")
+
+
+def fixed_shapes(boxes, scores):
+    return (
+        torchnms.multiclass_nms(boxes, scores, 0.5, 0.001, 300),
+        torchnms.multiclass_nms(boxes, scores, 0.5, 0.1, 300, multi_label=False, max_per_class=9),
+        torchnms.nms_padded(boxes, scores.amax(2), 0.5, 100),
+        torchnms.nms_padded(boxes, scores.amax(2), 0.5, 5000),
+    )
+
+
+def test_a_captured_graph_replays_on_new_data():
+    """Capture also fails on any wait for the GPU."""
+    static, graph = dense_head().to("cuda"), torch.cuda.CUDAGraph()
+    fixed_shapes(static.boxes, static.scores)
+    with torch.cuda.graph(graph):
+        results = fixed_shapes(static.boxes, static.scores)
+    for seed in (10, 20):
+        head = dense_head(seed=seed)
+        static.boxes.copy_(head.boxes)
+        static.scores.copy_(head.scores)
+        graph.replay()
+        assert_same(results, fixed_shapes(head.boxes, head.scores))
+
+
+def test_work_goes_to_the_current_stream_of_the_inputs_device():
+    scene, device = ordinary(3000), f"cuda:{torch.cuda.device_count() - 1}"
+    ready, stream = scene.to(device), torch.cuda.Stream(device)
+    boxes = torch.zeros_like(ready.boxes)
+    torch.cuda.synchronize(device)
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(100_000_000)
+        boxes.copy_(ready.boxes)
+        with torch.cuda.device(0):
+            keep = torchnms.nms(boxes, ready.scores, 0.5)
+    assert_same(keep, torchnms.nms(scene.boxes, scene.scores, 0.5))
+
+
+@pytest.mark.parametrize("name", hard_scenes(10))
+def test_hard_shapes_agree_with_the_cpu(name):
+    scene = hard_scenes(200_000)[name]()
+    results = [
+        [torchnms.nms(s.boxes, s.scores, 0.5, s.labels, max_output=cap) for cap in (None, 300)]
+        + [torchnms.nms_groups(s.boxes, s.scores, 0.5, s.labels)]
+        for s in (scene.to("cuda"), scene)
+    ]
+    assert_same(*results)
+
+
+def test_a_million_boxes_fit_in_256_mb():
+    scene = ordinary(1_000_000)
+    on_gpu = scene.to("cuda")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    keep = torchnms.nms(on_gpu.boxes, on_gpu.scores, 0.5)
+    assert torch.cuda.max_memory_allocated() - before < 256e6
+    assert_same(keep, torchnms.nms(scene.boxes, scene.scores, 0.5))
+
+
+def test_a_matrix_of_over_2_to_the_31_elements():
+    boxes = ordinary(46_400).boxes
+    assert_same(
+        torchnms.box_iou(boxes.cuda(), boxes.cuda())[-50:], torchnms.box_iou(boxes[-50:], boxes)
+    )
+
+
+def test_more_images_than_a_grid_has_rows():
+    scene = ordinary(210_000)
+    results = [
+        (torchnms.box_iou(b, b), torchnms.multiclass_nms(b, s, 0.5, 0.1, 2))
+        for b, s in (
+            (x.boxes.view(-1, 3, 4), x.scores.view(-1, 3, 1)) for x in (scene.to("cuda"), scene)
+        )
+    ]
+    assert_same(*results)

@@ -1,0 +1,205 @@
+"""Threads, processes, memory, huge offsets and the other instruction sets."""
+
+import json
+import mmap
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import torchnms
+from benchmarks.scenes import ordinary
+
+from .cases import assert_same, scene
+from .processes import run_code, run_python
+
+RESIDENT = """
+        import torch, torchnms
+        def memory(field="VmRSS"):
+            return 1024 * next(int(line.split()[1]) for line in open("/proc/self/status") if field in line)
+"""
+
+
+class Calls(torch.utils.data.Dataset):
+    def __len__(self):
+        return 8
+
+    def __getitem__(self, seed):
+        boxes, scores, labels = scene([50, 3000, 90_000, 700][seed % 4], seed)
+        return (
+            torchnms.nms(boxes, scores, 0.5, labels if seed > 3 else None),
+            torchnms.box_iou(boxes[:400], boxes[:900]),
+        )
+
+
+def test_many_python_threads():
+    expected = [Calls()[seed] for seed in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        assert_same(list(pool.map(Calls().__getitem__, list(range(8)) * 8)), expected * 8)
+
+
+def test_forked_workers_after_the_parent_used_threads(set_threads):
+    set_threads(2)
+    expected = [Calls()[seed] for seed in range(8)]
+    loader = torch.utils.data.DataLoader(
+        Calls(), None, num_workers=2, multiprocessing_context="fork", timeout=120
+    )
+    assert_same(list(loader), expected)
+
+
+def test_two_torchrun_ranks(tmp_path):
+    script = tmp_path / "rank.py"
+    script.write_text(
+        "import os, sys, torch\n"
+        "sys.path.insert(0, os.getcwd())\n"
+        "from tests.test_hardening import Calls\n"
+        "torch.save([Calls()[k] for k in range(4)], sys.argv[1] + os.environ['RANK'])\n"
+    )
+    options = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    run_python(
+        "-m", "torch.distributed.run", *options, "--nproc-per-node=2", script, tmp_path / "rank"
+    )
+    for rank in range(2):
+        assert_same(torch.load(tmp_path / f"rank{rank}"), [Calls()[k] for k in range(4)])
+
+
+def test_a_call_releases_the_gil():
+    """With a switch interval that never ends, this thread runs only if the other lets go."""
+    big, state = ordinary(1_000_000), []
+
+    def work():
+        state.append("inside")
+        torch.ops.boxnms.nms(big.boxes, big.scores, 0.5)
+        state.append("done")
+
+    torch.ops.boxnms.nms(big.boxes[:1], big.scores[:1], 0.5)
+    interval, thread = sys.getswitchinterval(), threading.Thread(target=work)
+    sys.setswitchinterval(1000)
+    try:
+        thread.start()
+        while not state:
+            time.sleep(0)
+        seen = list(state)
+        thread.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert seen == ["inside"]
+
+
+def test_a_million_calls_leak_nothing():
+    code = """
+        boxes, scores, labels = torch.rand(20, 4), torch.rand(20), torch.arange(20) % 3
+        heads, mask, overlaps = (boxes[None], torch.rand(1, 20, 3)), torch.ones(3).bool(), torch.rand(20, 20)
+        def run(rounds):
+            for _ in range(rounds):
+                torchnms.nms(boxes, scores, 0.5, labels, 0.1, 5)
+                torchnms.box_iou(boxes, boxes)
+                torchnms.nms_padded(boxes, scores, 0.5, 5, labels, 0.1)
+                torchnms.nms_padded(boxes, scores, 0.5, 0)
+                torchnms.multiclass_nms(*heads, 0.5, 0.1, 5, False, True, 3, 30, mask)
+                torchnms.soft_nms(boxes, scores, labels=labels, max_output=5)
+                torchnms.nms_groups(boxes, scores, 0.5, labels, 0.1)
+                torchnms.nms_from_overlaps(overlaps, scores, 0.5, 0.1, 5)
+        run(2000)
+        before = memory()
+        run(125_000)
+        print(memory() - before)
+    """
+    assert int(run_code(RESIDENT + code)) < 1 << 20
+
+
+def test_ten_million_boxes_take_bounded_scratch_and_return_it():
+    code = """
+        from benchmarks.checks import check_greedy
+        from benchmarks.scenes import ordinary
+        scene = ordinary(10_000_000)
+        torch.set_num_threads(2)
+        open("/proc/self/clear_refs", "w").write("5")  # Resets the peak.
+        before = memory()
+        keep = torchnms.nms(scene.boxes, scene.scores, 0.5)
+        print([memory("VmHWM") - before, memory() - before - keep.nbytes])
+        check_greedy(scene, keep, 0.5)
+    """
+    peak, retained = json.loads(run_code(RESIDENT + code))
+    assert peak < 100 * 10_000_000
+    assert retained < 40 << 20
+
+
+def test_running_out_of_memory_raises_and_the_process_lives():
+    code = """
+        import resource
+        boxes, scores = torch.rand(1, 4).expand(2**28, 4), torch.rand(1).expand(2**28)
+        torchnms.nms(boxes[:300_000], scores[:300_000], 0.5)
+        resource.setrlimit(resource.RLIMIT_AS, (memory("VmSize") + 2**28,) * 2)
+        for call in (
+            lambda: torchnms.nms(boxes, scores, 0.5),
+            lambda: torchnms.nms_padded(boxes.view(2, -1, 4), scores.view(2, -1), 0.5, 5),
+            lambda: torchnms.box_iou(boxes, boxes),
+            lambda: torchnms.nms_padded(boxes[:5], scores[:5], 0.5, 2**62),
+        ):
+            try:
+                call()
+            except (MemoryError, RuntimeError) as error:
+                print(error)
+        print(torchnms.nms(boxes[:1], scores[:1], 0.5).tolist())
+    """
+    *errors, last = run_code(RESIDENT + code).splitlines()
+    assert [error.startswith("out of memory") for error in errors] == [True] * 4
+    assert last == "[0]"
+
+
+def test_offsets_past_2_to_the_31(device):
+    """Rows lie far apart in a mapping whose other pages are never touched."""
+    count, stride = 300, 2**32 // 290
+    if device == "cuda":
+        store = torch.empty(count * stride, dtype=torch.float16, device=device)
+    else:
+        store = torch.frombuffer(
+            mmap.mmap(-1, 2 * count * stride, mmap.MAP_PRIVATE), dtype=torch.float16
+        )
+    rows = store.view(count, stride)[:, :305]
+    boxes, scores, _ = scene(count)
+    rows.copy_(
+        torch.cat(
+            [boxes, scores[:, None], torchnms.box_iou(boxes.to(device), boxes.to(device)).cpu()], 1
+        )
+    )
+
+    def run(x):
+        return [
+            torchnms.nms(x[:, :4], x[:, 4], 0.5),
+            torchnms.soft_nms(x[:, :4], x[:, 4]),
+            torchnms.box_iou(x[:, None, :4], x[:, :4]),
+            torchnms.multiclass_nms(x[None, :, :4], x[None, :, 4:9], 0.5, 0.1, 100),
+            torchnms.nms_padded(x[:, None, :4], x[:, 4:5], 0.5, 1, score_threshold=0.5),
+            torchnms.nms_from_overlaps(x[:, 5:], x[:, 4], 0.5),
+        ]
+
+    assert_same(run(rows), run(rows.contiguous()))
+
+
+def test_flushed_denormals_do_not_let_zero_scores_through():
+    boxes = scene(100)[0]
+    torch.set_flush_denormal(True)
+    try:
+        assert len(torchnms.nms(boxes, torch.zeros(100), 0.5, score_threshold=0.0)) == 0
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@pytest.mark.parametrize("limit", ["portable", "avx2"])
+def test_narrower_instruction_sets(limit):
+    used = (
+        run_python("-m", "torchnms", TORCHNMS_MAX_ISA=limit)
+        .split("instruction set: ")[1]
+        .split()[0]
+    )
+    assert used in (limit, "portable")
+    files = [f"tests/test_{name}.py" for name in ("contract", "properties", "rotated", "large")]
+    chosen = "not emulated and not cuda and not engines_agree"
+    assert " passed" in run_python(
+        "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files, TORCHNMS_MAX_ISA=limit
+    )
