@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from .checks import same_boxes
 from .scenes import Scene
 
 OURS = "torchnms"
@@ -29,7 +30,7 @@ class Case:
     ours: Prepare
     check: Callable[[Scene, Any], None]
     peers: dict[str, Prepare] = field(default_factory=dict)
-    agrees: Callable[[Any, Any], bool] | None = None
+    agrees: Callable[[Any, Any], bool] = same_boxes
     yardsticks: dict[str, Prepare] = field(default_factory=dict)
 
 
@@ -39,7 +40,7 @@ class Row:
     count: int
     seconds: dict[str, float]
     peers: list[str]
-    disagreeing: list[str]
+    notes: list[str]
     kernels: dict[str, float]
 
 
@@ -74,17 +75,26 @@ def run(case: Case, device: str, seconds: float, with_kernels: bool = False) -> 
     """Contenders take turns for five rounds, and each gets its median."""
     torch.set_num_threads(1)
     scenes = [scene.to(device) for scene in case.scene().variants()]
-    calls, disagreeing, ours = {}, [], None
+    calls: dict[str, list[Callable[[], Any]]] = {}
+    notes, ours = set(), None
     for name, prepare in {OURS: case.ours, **case.peers, **case.yardsticks}.items():
-        calls[name] = [prepare(scenes[0])]
-        start = time.perf_counter()
-        result = calls[name][0]()
-        if time.perf_counter() - start < seconds:  # A slow call has nothing to learn from a repeat.
-            calls[name] += [prepare(scene) for scene in scenes[1:]]
-        if name == OURS:
-            case.check(scenes[0], ours := result)
-        elif name in case.peers and case.agrees and not case.agrees(ours, result):
-            disagreeing.append(name)
+        for scene in scenes:
+            call, start = prepare(scene), time.perf_counter()
+            try:
+                result = call()
+            except BaseException as error:  # powerboxes panics on some rotated boxes.
+                if name not in case.peers or isinstance(error, KeyboardInterrupt):
+                    raise
+                notes.add(f"{name} fails on some inputs, which are left out of its time")
+                continue
+            slow = time.perf_counter() - start > seconds
+            calls.setdefault(name, []).append(call)
+            if scene is scenes[0] and name == OURS:
+                case.check(scene, ours := result)
+            elif scene is scenes[0] and name in case.peers and not case.agrees(ours, result):
+                notes.add(f"{name} gives another result")
+            if slow and name != OURS:  # Too long for a branch predictor to learn.
+                break
     rounds: dict[str, list[float]] = {name: [] for name in calls}
     gc.disable()
     for _ in range(5):
@@ -96,6 +106,6 @@ def run(case: Case, device: str, seconds: float, with_kernels: bool = False) -> 
     for name, times in rounds.items():
         peer = name.split(":")[0]
         best[peer] = min(best.get(peer, float("inf")), statistics.median_low(times))
-    peers = list(dict.fromkeys(name.split(":")[0] for name in case.peers))
+    peers = list(dict.fromkeys(name.split(":")[0] for name in case.peers if name in calls))
     kernels = kernel_times(calls[OURS][0]) if with_kernels else {}
-    return Row(case.name, len(scenes[0]), best, peers, disagreeing, kernels)
+    return Row(case.name, len(scenes[0]), best, peers, sorted(notes), kernels)

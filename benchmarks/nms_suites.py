@@ -11,7 +11,7 @@ import torch
 
 import torchnms
 
-from .checks import check_greedy, same_boxes
+from .checks import check_greedy
 from .harness import Case, Prepare
 from .peers import nms_peers
 from .scenes import Scene, hard_scenes, in_format, ordinary, recordings
@@ -45,7 +45,6 @@ def nms_case(name: str, scene: Scene, iou: float = 0.5, **options: Any) -> Case:
         lambda: scene,
         calling(torchnms.nms, iou, **options),
         lambda s, keep: check_greedy(s, keep, iou, **options),
-        agrees=same_boxes,
     )
 
 

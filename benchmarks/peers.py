@@ -124,9 +124,11 @@ def nms_peers(scene: Scene, iou: float, device: str) -> dict[str, Prepare]:
     def batched(function: Any) -> Prepare:
         return lambda s: partial(function, s.boxes, s.scores, s.labels, iou)
 
-    if labelled and largest <= limit:
+    if labelled and len(scene) <= 1000:  # Here torchvision's own choice is the better one.
+        peers["torchvision"] = batched(torchvision.ops.batched_nms)
+    if labelled and len(scene) > 1000 and largest <= limit:
         peers["torchvision: by class"] = batched(vision._batched_nms_vanilla)
-    if labelled and len(scene) <= limit:
+    if labelled and 1000 < len(scene) <= limit:
         peers["torchvision: shifted"] = batched(vision._batched_nms_coordinate_trick)
     if not labelled and len(scene) <= limit:
         peers["torchvision"] = lambda s: partial(torchvision.ops.nms, s.boxes, s.scores, iou)

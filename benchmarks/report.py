@@ -44,10 +44,8 @@ def table(title: str, rows: list[Row]) -> str:
             "",
             f"Over the best peer, from 1,000 boxes: least {min(leads):.1f}x, geomean {mean:.1f}x.",
         ]
-    if differing := [
-        f"{row.name} ({', '.join(row.disagreeing)})" for row in rows if row.disagreeing
-    ]:
-        lines += ["", f"Peers whose result differs from ours: {'; '.join(differing)}."]
+    if notes := [f"- {row.name}: {note}." for row in rows for note in row.notes]:
+        lines += ["", *notes]
     for row in rows:
         if row.kernels:
             lines += ["", f"Kernels, {row.name}:"]

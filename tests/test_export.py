@@ -58,7 +58,8 @@ def test_saved_models_run_in_a_new_process_on_another_size(tmp_path):
         import pathlib, sys, torch, torchnms
         folder = pathlib.Path(sys.argv[1])
         for path in folder.glob("*.pt*"):
-            module = torch.jit.load(path) if path.suffix == ".pt" else torch.export.load(path).module()
+            scripted = path.suffix == ".pt"
+            module = torch.jit.load(path) if scripted else torch.export.load(path).module()
             inputs, expected = torch.load(folder / "expected")[path.name.split("-")[0]]
             for _ in range(3):  # TorchScript optimises after the first runs.
                 actual = torch.utils._pytree.tree_leaves(module(*inputs))

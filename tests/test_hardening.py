@@ -19,7 +19,7 @@ from .processes import run_code, run_python
 RESIDENT = """
         import torch, torchnms
         def memory(field="VmRSS"):
-            return 1024 * next(int(line.split()[1]) for line in open("/proc/self/status") if field in line)
+            return 1024 * int(open("/proc/self/status").read().split(field + ":")[1].split()[0])
 """
 
 
@@ -92,7 +92,8 @@ def test_a_call_releases_the_gil():
 def test_a_million_calls_leak_nothing():
     code = """
         boxes, scores, labels = torch.rand(20, 4), torch.rand(20), torch.arange(20) % 3
-        heads, mask, overlaps = (boxes[None], torch.rand(1, 20, 3)), torch.ones(3).bool(), torch.rand(20, 20)
+        heads, mask = (boxes[None], torch.rand(1, 20, 3)), torch.ones(3).bool()
+        overlaps = torch.rand(20, 20)
         def run(rounds):
             for _ in range(rounds):
                 torchnms.nms(boxes, scores, 0.5, labels, 0.1, 5)

@@ -5,6 +5,8 @@
 namespace boxnms::cpu::BOXNMS_ISA {
 namespace {
 
+constexpr int kPrefetchBytes = 4096;
+
 // Scores along one dimension. The one at `position` is candidate `first + position * step`.
 template <class T>
 struct Line {
@@ -28,12 +30,18 @@ Item* scan(const Line<T> line, int64_t begin, int64_t end, KeyRange range, Item*
     constexpr int kGroup = vectors * kWidth;
     for (; begin + kGroup <= end; begin += kGroup) {
       const T* group = line.scores + begin;
+      auto greatest = splat<Vector<float>>(-INFINITY);
+      BOXNMS_UNROLL
+      for (int k = 0; k < kGroup; k += kWidth) {
+        if (k * sizeof(T) % 64 == 0) __builtin_prefetch(group + k + kPrefetchBytes / sizeof(T));
+        greatest = maximum(load_floats(group + k), greatest);  // Skips NaN.
+      }
+      if (__builtin_expect(!Lanes<Vector<float>>::at_least(greatest, floor), 1)) continue;
       uint64_t passing = 0;
       BOXNMS_UNROLL
       for (int k = 0; k < kGroup; k += kWidth) {
         passing |= uint64_t{Lanes<Vector<float>>::at_least(load_floats(group + k), floor)} << k;
       }
-      if (__builtin_expect(passing == 0, 1)) continue;
       if (passing == ~uint64_t{0} >> (64 - kGroup)) {
         uint32_t keys[kGroup];
         for (int k = 0; k < kGroup; k += kWidth) {

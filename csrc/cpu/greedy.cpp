@@ -21,7 +21,9 @@ int64_t suppress_image(const GreedyJob& job, int64_t image, Item* items, int64_t
                               return suppress(scene, own, size, pool);
                             });
   };
-  return Plain::fits(job.geometry) && !groups ? run(Plain{}) : visit_kind(job.geometry, run);
+  if (!groups && Plain<2>::fits(job.geometry)) return run(Plain<2>{});
+  if (!groups && Plain<3>::fits(job.geometry)) return run(Plain<3>{});
+  return visit_kind(job.geometry, run);
 }
 
 // Calls use(item) for the ranked items that max_per_class lets through, and returns their number.
@@ -62,6 +64,19 @@ int64_t select(const GreedyJob& job, int64_t image, Item* items, Threads threads
   return std::min(output, job.max_output);
 }
 
+// What write_slot does for padding, a run at a time. Most of a detector's slots are padding.
+void pad(const GreedyJob& job, const PaddedOutput& output, int64_t image, int64_t filled) {
+  const auto fill = [&](void* array, int64_t slot_bytes, int byte) {
+    if (!array) return;
+    memset(static_cast<char*>(array) + (image * output.slots + filled) * slot_bytes, byte,
+           (output.slots - filled) * slot_bytes);
+  };
+  fill(output.indices, sizeof(int64_t), 0xff);
+  fill(output.labels, sizeof(int64_t), 0xff);
+  fill(output.scores, job.scores.first.element_size(), 0);
+  fill(output.boxes, job.boxes.first.element_size() * coordinate_count(job.geometry.format), 0);
+}
+
 }  // namespace
 
 int64_t nms(const GreedyJob& job, const AllocateKept& allocate, Threads threads) {
@@ -87,8 +102,7 @@ void padded(const GreedyJob& job, const PaddedOutput& output, Threads threads) {
     for (int64_t slot = 0; slot < count; ++slot) {
       write_slot(job, output, image, slot, index_of(items[slot]));
     }
-    for (int64_t slot = count; slot < output.slots; ++slot)
-      write_slot(job, output, image, slot, -1);
+    pad(job, output, image, count);
   });
 }
 

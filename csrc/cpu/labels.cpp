@@ -59,7 +59,8 @@ int64_t solve_each_label(const Labels& labels, Item* items, int64_t count, int64
 
   int64_t total = 0;
   for (int64_t label = 0; label < bound; ++label) {
-    for (uint32_t k = 0; k < kept[label]; ++k) items[total++] = grouped[starts[label] + k];
+    const Item* first = grouped + starts[label];
+    for (const Item* end = first + kept[label]; first != end;) items[total++] = *first++;
   }
   return total;
 }

@@ -63,6 +63,16 @@ class Matrix {
   template <class BoxesAt>
   static BOXNMS_INLINE void write(BoxesAt boxes_at, const BoxBlock<Kind>& block, V offset,
                                   int64_t count, Output* to) {
+    const bool apart = kIsCostly<Kind> && !block.mask([&](const auto& others, int lane) {
+      return Lanes<V>::greater(common_size(boxes_at(lane), others, offset), V{});
+    });
+    if (apart && count >= kBlock) {
+      for (int lane = 0; lane < kBlock; lane += kWidth) {
+        const V zero_or_nan = boxes_at(lane).size() * 0 + block.from(lane).size() * 0;
+        store(to + lane, __builtin_convertvector(zero_or_nan, Vector<Output, kWidth>));
+      }
+      return;
+    }
     for (int lane = 0; lane < std::min<int64_t>(count, kBlock); lane += kWidth) {
       const auto values = __builtin_convertvector(
           overlap<Kind, kMetric>(boxes_at(lane), block.from(lane), offset), Vector<Output, kWidth>);

@@ -75,15 +75,22 @@ struct Rows {
     for (int lane = 0; lane < kBlock; lane += kLanes<Real>) {
       Vector<Real> columns[Kind::kCoordinates];
       const auto clamped = [&](int k) { return row_at(std::min(lane + k, last)); };
-      if constexpr (!std::is_same_v<Row<Kind>, Coordinates<float, 4>>) {
+      const auto transpose = [&](auto at) {  // Six columns are two overlapping fours.
+        constexpr int kRest = Kind::kCoordinates - 4;
+        if constexpr (std::is_same_v<Real, float>) {
+          if (kRest) load_columns([&](int k) { return at(k) + kRest; }, columns + kRest);
+          load_columns(at, columns);
+        }
+      };
+      if constexpr (!std::is_same_v<Real, float>) {
         for (int k = 0; k < kLanes<Real>; ++k) {
           BOXNMS_UNROLL
           for (int c = 0; c < Kind::kCoordinates; ++c) columns[c][k] = clamped(k)[c];
         }
       } else if (count >= kBlock) {
-        load_columns([&](int k) { return row_at(lane + k); }, columns);
+        transpose([&](int k) { return row_at(lane + k); });
       } else {
-        load_columns(clamped, columns);
+        transpose(clamped);
       }
       const auto box = Kind::decode(columns, geometry);
       BOXNMS_UNROLL

@@ -12,7 +12,7 @@ struct Scene {
   Criterion<Kind> criterion;
   int64_t* groups;  // If not null, gets each suppressed candidate's suppressor. Null if Plain.
 
-  bool has_groups() const { return !std::is_same_v<Kind, Plain> && groups; }
+  bool has_groups() const { return !kIsPlain<Kind> && groups; }
 };
 
 // Whether a tree is cheaper than testing each of the remaining boxes against each kept one.
@@ -44,7 +44,7 @@ std::pair<int64_t, int64_t> sweep(const Scene<Kind>& scene, Item* items, const R
         scene.groups[index_of(items[begin + lowest_bit(lanes)])] = index_of(by);
       }
     };
-    if constexpr (std::is_same_v<Kind, Plain>) {
+    if constexpr (kIsPlain<Kind>) {
       live &= ~block.mask([&](const auto& boxes, int) {
         return criterion.any_suppresses(
             kept, [&](int64_t k) { return broadcast(kept_boxes[k]); }, boxes);

@@ -44,12 +44,16 @@ struct Aligned {
 
 // Float32 boxes under plain IoU with no offset. Nearly all calls have these, and an engine may
 // compile them apart, without the run-time options.
-struct Plain : Aligned<float, 2> {
+template <int D>
+struct Plain : Aligned<float, D> {
   static bool fits(const Geometry& geometry) {
-    return coordinate_count(geometry.format) == 4 && !geometry.wide &&
+    return coordinate_count(geometry.format) == 2 * D && !geometry.wide &&
            geometry.metric == Metric::kIou && geometry.offset == 0;
   }
 };
+
+template <class Kind>
+inline constexpr bool kIsPlain = std::is_same_v<Kind, Plain<Kind::kDims>>;
 
 // A 2D box that also carries atan2(w, h), so that CIoU takes it once a box and not once a pair.
 template <class T>

@@ -40,7 +40,7 @@ struct Criterion {
   BOXNMS_INLINE unsigned suppresses(const Box& a, const Box& b) const {
     using V = typename Box::Value;
     const V shift = this->shift<V>(), limit = splat<V>(threshold);
-    if (kIsPlain || metric == Metric::kIou) {
+    if (kIsPlain<Kind> || metric == Metric::kIou) {
       return Lanes<V>::greater(overlap<Kind, Metric::kIou>(a, b, shift), limit);
     }
     if constexpr (Kind::kHasEnclosingMetrics) {
@@ -54,7 +54,7 @@ struct Criterion {
   // Whether any of `count` boxes suppresses `b`; for Plain on the CPU only.
   //
   // In exact arithmetic IoU > t is inter - s * size(a) > s * size(b), with s = t / (1 + t). So the
-  // greatest left side decides for all, in half the instructions. Where a pair is anywhere near the
+  // greatest left side decides for all, with no division. Where a pair is anywhere near the
   // threshold inter is at most size(b) and s * size(a) little more, so the roundings of both forms
   // come to under 2^-20 of size(b). Closer calls, and sizes that may overflow or underflow, take
   // the exact test.
@@ -65,9 +65,7 @@ struct Criterion {
     V best = -largest<V>();
     for (int64_t k = 0; k < count; ++k) {
       const Box a = box_at(k);
-      const V width = minimum(a.hi(0), b.hi(0)) - maximum(a.lo(0), b.lo(0));
-      const V height = minimum(a.hi(1), b.hi(1)) - maximum(a.lo(1), b.lo(1));
-      best = maximum(maximum(width, V{}) * height - share * a.size(), best);
+      best = maximum(common_size(a, b, shift<V>()) - share * a.size(), best);  // Skips NaN.
     }
     const V excess = best - share * b.size();
     const V doubt = b.size() * 0x1p28f * 0x1p-46f + FLT_MIN;  // Infinite for a huge box.
@@ -86,18 +84,16 @@ struct Criterion {
   BOXNMS_INLINE unsigned may_suppress(const A& a, const B& b) const {
     using V = typename A::Value;
     const V most = common_size(a, b, shift<V>());
-    const V divisor = !kIsPlain && metric == Metric::kIos ? minimum(a.size(), b.size())
-                                                          : maximum(a.size(), b.size());
+    const V divisor = !kIsPlain<Kind> && metric == Metric::kIos ? minimum(a.size(), b.size())
+                                                                : maximum(a.size(), b.size());
     return Lanes<V>::at_least(most, relaxed * divisor) & Lanes<V>::greater(most, V{});
   }
 
  private:
-  static constexpr bool kIsPlain = std::is_same_v<Kind, Plain>;
-
   // Unlike 0.0, adding -0.0 changes no number, so the compiler drops it.
   template <class V>
   BOXNMS_INLINE V shift() const {
-    return splat<V>(kIsPlain ? Real(-0.0) : offset);
+    return splat<V>(kIsPlain<Kind> ? Real(-0.0) : offset);
   }
 };
 

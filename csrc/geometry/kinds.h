@@ -21,7 +21,7 @@ using BoundsOf = Bounds<V, Kind::kDims>;
 
 // Whether an overlap costs so much more than a test of bounds that the latter should come first.
 template <class Kind>
-inline constexpr bool kIsCostly = BoxOf<Kind>::kFields > 2 * Kind::kDims + 1;
+inline constexpr bool kIsCostly = std::is_same_v<Kind, Rotated>;
 
 // Calls use(Kind{}).
 template <class Use>

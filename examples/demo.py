@@ -1,0 +1,56 @@
+"""Scripts a post-processing module, saves and reloads it, and runs it on a detector's output."""
+
+import argparse
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchvision
+from drawing import draw
+from torch import Tensor
+from torch.utils.benchmark import Timer
+
+import torchnms  # noqa: F401  Registers torch.ops.boxnms.
+
+RECORDING = Path(__file__).parent.parent / "benchmarks" / "data" / "coco-medium-2.npz"
+
+
+class PostProcess(torch.nn.Module):
+    def forward(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> Tensor:
+        return torch.ops.boxnms.nms(boxes, scores, 0.5, labels)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--recording", type=Path, default=RECORDING)
+    parser.add_argument("--output", type=Path, default=Path("demo.png"))
+    parser.add_argument("--device", default="cpu")
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", ".*torch.jit.*")
+
+    with tempfile.NamedTemporaryFile(suffix=".pt") as saved:
+        torch.jit.script(PostProcess()).save(saved.name)
+        model = torch.jit.load(saved.name)
+    recording = np.load(options.recording)
+    boxes, scores, labels = (torch.from_numpy(recording[k]) for k in ("boxes", "scores", "labels"))
+    inputs = [x.to(options.device) for x in (boxes, scores, labels)]
+
+    contenders = {
+        "torchnms, reloaded TorchScript": lambda: model(*inputs),
+        "torchvision.ops.batched_nms": lambda: torchvision.ops.batched_nms(*inputs, 0.5),
+    }
+    print(f"{options.recording.name}: {len(boxes)} boxes, on {options.device}")
+    for name, call in contenders.items():
+        seconds = Timer("call()", globals={"call": call}).blocked_autorange().median
+        print(f"{name:32} keeps {len(call())} in {seconds * 1e6:8.1f} µs")
+
+    keep, shown = model(*inputs).cpu(), scores > 0.1
+    keep = keep[shown[keep]]
+    panels = {"Before": (boxes[shown], labels[shown]), "After": (boxes[keep], labels[keep])}
+    draw({f"{title}, score > 0.1": panel for title, panel in panels.items()}, options.output)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+// Checks the engine against greedy NMS on its own matrix, for every kind of box, and prints a
+// digest of all results. The digest is the same on every processor.
+#include <cstdio>
+#include <cstdlib>
+#include <random>
+#include <vector>
+
+#include "cpu/engine.h"
+
+using namespace boxnms;
+
+namespace {
+
+uint64_t digest;
+
+void absorb(uint64_t value) { digest = (digest ^ value) * 0x100000001b3; }
+
+void require(bool holds, const char* what) {
+  if (holds) return;
+  printf("FAILED: %s\n", what);
+  exit(1);
+}
+
+template <class T>
+void run(Format format, Metric metric, int count) {
+  const cpu::Engine& engine = cpu::engine();
+  const Geometry geometry{format, metric, 0, sizeof(T) == 8};
+  const int width = coordinate_count(format), dims = width / 2;
+  std::minstd_rand random(count);
+  std::vector<T> boxes(count * width);
+  std::vector<Float16> scores(count);
+  for (int i = 0; i < count; ++i) {
+    T* box = boxes.data() + i * width;
+    for (int d = 0; d < dims; ++d) {
+      box[d] = T(random() % (d ? 200 : count + 9)) / 3;
+      box[dims + d] = T(random() % 90) / 3 + (format == Format::kXyzxyz ? box[d] : 0);
+    }
+    if (width == 5) box[4] = random() % 360;
+    if (random() % 50 == 0) box[random() % width] = NAN;
+    scores[i].bits = random() % 0x7c40;  // A few are NaN.
+  }
+  GreedyJob job{};
+  job.images = job.classes = 1;
+  job.anchors = job.max_output = job.max_per_class = job.max_candidates = count;
+  job.boxes.first = {
+      boxes.data(), geometry.wide ? Dtype::kFloat64 : Dtype::kFloat32, {width, 0, 1}};
+  job.scores.first = {scores.data(), Dtype::kFloat16, {1}};
+  job.geometry = geometry;
+  job.iou_threshold = 0.25;
+  job.candidates = candidate_keys(job.scores.first, std::nullopt);
+  std::vector<int64_t> kept(count);
+  std::vector<T> decayed(count);
+  const auto allocate = [&](int64_t) { return KeptOutput{kept.data(), decayed.data()}; };
+  const std::vector<int64_t> result(kept.data(), kept.data() + engine.nms(job, allocate, {}));
+  for (const int64_t index : result) absorb(index);
+  if (count > 2000) return;
+
+  std::vector<T> matrix(count * count);
+  engine.matrix({1, count, count, job.boxes, job.boxes, geometry, false, matrix.data()}, {});
+  for (const double value : matrix) absorb(value == value ? bit_cast<uint64_t>(value) : 1);
+  std::vector<int64_t> order, expected;
+  for (int i = 0; i < count; ++i) {
+    if (scores[i] >= 0) order.push_back(i);
+  }
+  std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return scores[a] > scores[b]; });
+  for (const int64_t i : order) {
+    const auto suppresses = [&](int64_t k) { return matrix[k * count + i] > 0.25; };
+    if (std::none_of(expected.begin(), expected.end(), suppresses)) expected.push_back(i);
+  }
+  require(result == expected, "nms is not greedy NMS on box_iou");
+
+  if (metric != Metric::kIou) return;
+  const SoftJob soft{count, job.boxes.first, job.scores.first, {},   geometry, Method::kLinear, 1,
+                     0.25,  0.001,           geometry.wide,    count};
+  const int64_t picks = engine.soft(soft, allocate, {});
+  for (int64_t i = 0; i < picks; ++i) absorb(kept[i] ^ bit_cast<uint64_t>(double{decayed[i]}));
+}
+
+}  // namespace
+
+int main() {
+  for (const Format format : {Format::kXywh, Format::kXyzxyz, Format::kCxcywhr}) {
+    for (const Metric metric : {Metric::kIou, Metric::kIos}) {
+      for (const int count : {1, 15, 33, 200, 1100, 70000}) {
+        run<float>(format, metric, count);
+        run<double>(format, metric, count);
+      }
+    }
+  }
+  printf("%s: ok, digest %016llx\n", cpu::engine().instruction_set,
+         static_cast<unsigned long long>(digest));
+}
