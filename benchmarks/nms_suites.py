@@ -1,7 +1,7 @@
 """Cases for `nms` itself."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -69,14 +69,44 @@ def recorded(data: Path, device: str) -> Iterator[Case]:
 
 
 def interfaces(data: Path, device: str) -> Iterator[Case]:
-    scripted, raw = torch.jit.script(torchnms.nms), calling(torch.ops.boxnms.nms)
+    """Small inputs, where the way in matters."""
+    arguments: dict[str, Callable[[Scene], tuple[Any, ...]]] = {
+        "nms": lambda s: (s.boxes, s.scores, 0.5, s.labels),
+        "nms_padded": lambda s: (s.boxes, s.scores, 0.5, 100, s.labels),
+        "multiclass_nms": lambda s: (s.boxes[None], s.scores[None, :, None], 0.5, 0.25, 100),
+        "nms_groups": lambda s: (s.boxes, s.scores, 0.5, s.labels),
+        "soft_nms": lambda s: (s.boxes, s.scores),
+        "nms_from_overlaps": lambda s: (torchnms.box_iou(s.boxes, s.boxes), s.scores, 0.5),
+        "box_iou": lambda s: (s.boxes, s.boxes),
+    }
 
-    def one_box(s: Scene) -> Any:
-        return raw(Scene(s.boxes[:1], s.scores[:1], None if s.labels is None else s.labels[:1]))
+    def through(function: Any, name: str, first: int | None = None) -> Prepare:
+        def prepare(s: Scene) -> Any:
+            labels = None if s.labels is None else s.labels[:first]
+            return partial(
+                function, *arguments[name](Scene(s.boxes[:first], s.scores[:first], labels))
+            )
 
-    for name, scene in list(recordings(data).items())[:4]:
-        others = {"operator": raw, "TorchScript": calling(scripted), "operator, one box": one_box}
-        yield replace(nms_case(name, scene), yardsticks=others)
+        return prepare
+
+    def case(name: str, recording: str, scene: Scene) -> Case:
+        wrapper, raw = getattr(torchnms, name), getattr(torch.ops.boxnms, name)
+        others = {
+            "operator": through(raw, name),
+            "TorchScript": through(torch.jit.script(wrapper), name),
+            "operator, one box": through(raw, name, 1),
+        }
+
+        def check(s: Scene, result: Any) -> None:
+            torch.testing.assert_close(result, others["TorchScript"](s)(), rtol=0, atol=0)
+
+        return Case(
+            f"{name}, {recording}", lambda: scene, through(wrapper, name), check, yardsticks=others
+        )
+
+    smallest = list(recordings(data).items())[:2]
+    yield from (case("nms", *recording) for recording in smallest[:-1])
+    yield from (case(name, *recording) for name in arguments for recording in smallest[-1:])
 
 
 def scaling(data: Path, device: str) -> Iterator[Case]:

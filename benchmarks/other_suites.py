@@ -51,7 +51,7 @@ def _replayed(prepare: Prepare, scene: Scene) -> Any:
     call()
     with torch.cuda.graph(graph):
         outputs = call()
-    return lambda: (graph.replay(), outputs)
+    return lambda held=outputs: graph.replay()
 
 
 def heads(data: Path, device: str) -> Iterator[Case]:

@@ -19,7 +19,11 @@ NO_CAP = 2**31 - 1
 def _onnx_model(iou: float, score: float, cap: int) -> bytes:
     from onnx import TensorProto, helper, numpy_helper
 
-    constants = {"cap": np.array([cap]), "iou": np.float32([iou]), "score": np.float32([score])}
+    constants = {
+        "cap": np.array([cap]),
+        "iou": np.array([iou], "f4"),
+        "score": np.array([score], "f4"),
+    }
     graph = helper.make_graph(
         [helper.make_node("NonMaxSuppression", ["boxes", "scores", *constants], ["kept"])],
         "nms",

@@ -108,6 +108,7 @@ def hard_scenes(count: int, seed: int = 0) -> dict[str, Callable[[], Scene]]:
         part = ordinary(-(-count // 20), seed=seed).boxes
         return replace(base, boxes=(part + shifts[:, None]).flatten(0, 1)[:count])
 
+    huge = _around(rng.random((20, 2)) * extent, rng.random((20, 2)) * extent, rng).boxes
     outlier = torch.tensor([[1e9, 1e9, 1.0001e9, 1.0001e9]])
     return {
         "ordinary": lambda: base,
@@ -122,6 +123,10 @@ def hard_scenes(count: int, seed: int = 0) -> dict[str, Callable[[], Scene]]:
         "each side over four orders": lambda: placed(10 ** rng.uniform(0, 4, (objects, 2))),
         "long thin boxes": thin,
         "one far outlier": lambda: replace(base, boxes=torch.cat([base.boxes[1:], outlier])),
+        "a few huge boxes": lambda: replace(base, boxes=torch.cat([base.boxes[20:], huge])),
+        "uniform and dense": lambda: _around(
+            rng.random((count, 2)) * 1000, rng.uniform(10, 100, (count, 2)), rng
+        ),
         "tight clusters far apart": clusters,
         "normalised coordinates": lambda: replace(base, boxes=base.boxes / extent),
         "all scores equal": lambda: replace(base, scores=torch.ones(count)),

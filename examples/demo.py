@@ -2,6 +2,7 @@
 
 import argparse
 import tempfile
+import timeit
 import warnings
 from pathlib import Path
 
@@ -10,7 +11,6 @@ import torch
 import torchvision
 from drawing import draw
 from torch import Tensor
-from torch.utils.benchmark import Timer
 
 import torchnms  # noqa: F401  Registers torch.ops.boxnms.
 
@@ -28,6 +28,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("demo.png"))
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
+    torch.set_num_threads(1)
     warnings.filterwarnings("ignore", ".*torch.jit.*")
 
     with tempfile.NamedTemporaryFile(suffix=".pt") as saved:
@@ -38,12 +39,12 @@ def main() -> None:
     inputs = [x.to(options.device) for x in (boxes, scores, labels)]
 
     contenders = {
-        "torchnms, reloaded TorchScript": lambda: model(*inputs),
-        "torchvision.ops.batched_nms": lambda: torchvision.ops.batched_nms(*inputs, 0.5),
+        "torchnms, reloaded TorchScript": lambda: model(*inputs).cpu(),
+        "torchvision.ops.batched_nms": lambda: torchvision.ops.batched_nms(*inputs, 0.5).cpu(),
     }
-    print(f"{options.recording.name}: {len(boxes)} boxes, on {options.device}")
+    print(f"{options.recording.name}: {len(boxes)} boxes, on {options.device}, one thread")
     for name, call in contenders.items():
-        seconds = Timer("call()", globals={"call": call}).blocked_autorange().median
+        seconds = min(timeit.repeat(call, number=10, repeat=10)) / 10
         print(f"{name:32} keeps {len(call())} in {seconds * 1e6:8.1f} µs")
 
     keep, shown = model(*inputs).cpu(), scores > 0.1

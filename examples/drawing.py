@@ -10,7 +10,7 @@ from torch import Tensor
 
 
 def draw(panels: dict[str, tuple[Tensor, Tensor]], path: Path, image: Any = None) -> None:
-    """Each panel is a title with xyxy boxes and their labels, drawn over `image` if there is one."""
+    """Each panel is a title with xyxy boxes and their labels, drawn over `image` if given."""
     figure = Figure(figsize=(6 * len(panels), 5), layout="constrained")
     row = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (title, (boxes, labels)) in zip(row, panels.items(), strict=True):

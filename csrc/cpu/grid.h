@@ -77,14 +77,14 @@ class Grid {
 
   int64_t cell_count() const { return int64_t{1} << bits_; }
 
-  // Writes the cells of 16 boxes.
+  // Writes the cells of 16 boxes. Those that overlap nothing go to the first, out of the way.
   BOXNMS_INLINE void locate(const BoxBlock<Kind>& block, uint16_t* cells) const {
     for (int lane = 0; lane < kBlock; lane += kLanes<Real>) {
       const auto boxes = block.from(lane);
       Integers digits[kAxes], cell{};  // An axis's next digit is in the sign bit.
       BOXNMS_UNROLL
       for (int a = 0; a < kAxes; ++a) {
-        const V scaled = (position(boxes, a) - origin_[a]) * scale_[a];
+        const V scaled = boxes.size() > 0 ? (position(boxes, a) - origin_[a]) * scale_[a] : V{};
         digits[a] = doubled(
             __builtin_convertvector(scaled > 0 ? minimum(scaled, splat<V>(65535)) : V{}, Integers),
             16);
@@ -115,10 +115,10 @@ class Grid {
   using Integers = Vector<int32_t, kLanes<Real>>;
   static constexpr int kDims = Kind::kDims;
   static constexpr int kAxes = 2 * kDims;
-  static constexpr Real kSidesPerOctave = 0.2;
+  static constexpr Real kSidesPerOctave = 0.5;
   // Sides are mixed if their mean is this far above their geometric mean.
   static constexpr Real kMixedOctaves = 1.5;
-  static constexpr Real kClassOctaves = 2.5;
+  static constexpr Real kClassOctaves = 4;
 
   static BOXNMS_INLINE Integers doubled(Integers digits, int times = 1) {
     return bit_cast<Integers>(bit_cast<Vector<uint32_t, kLanes<Real>>>(digits) << times);

@@ -73,7 +73,7 @@ struct Rows {
   BOXNMS_INLINE void decode_at(int64_t count, RowAt row_at, BoxBlock<Kind>& block) const {
     const int last = std::min<int64_t>(count, kBlock) - 1;
     for (int lane = 0; lane < kBlock; lane += kLanes<Real>) {
-      Vector<Real> columns[Kind::kCoordinates];
+      Vector<Real> columns[Kind::kCoordinates] = {};
       const auto clamped = [&](int k) { return row_at(std::min(lane + k, last)); };
       const auto transpose = [&](auto at) {  // Six columns are two overlapping fours.
         constexpr int kRest = Kind::kCoordinates - 4;

@@ -132,7 +132,7 @@ BOXNMS_INLINE Vector<float> load_floats(const T* from) {
     return bit_cast<Vector<float>>(
         __builtin_convertvector(load<uint16_t, kCount>(&from->bits), Vector<uint32_t>) << 16);
   }
-  Vector<float> vector;
+  Vector<float> vector{};
   for (int lane = 0; lane < kCount; ++lane) vector[lane] = static_cast<float>(from[lane]);
   return vector;
 }
@@ -174,7 +174,7 @@ template <int kWidth = 0, class V, class Combine>
 BOXNMS_INLINE auto reduce(V vector, Combine combine) {
   constexpr int kCount = sizeof(V) / sizeof(vector[0]);
   constexpr int kHalf = (kWidth ? kWidth : kCount) / 2;
-  V upper;
+  V upper{};
   BOXNMS_UNROLL
   for (int lane = 0; lane < kCount; ++lane) upper[lane] = vector[lane ^ kHalf];
   vector = combine(vector, upper);

@@ -10,6 +10,8 @@ namespace {
 
 constexpr int kThreads = 256;
 
+BOXNMS_DEVICE bool is_lane_of(uint32_t child) { return child % kWarp == threadIdx.x % kWarp; }
+
 // A score of 0 is no box: live ones are above a threshold that is not negative.
 template <class Score>
 struct Pick {
@@ -49,7 +51,7 @@ struct State {
   BOXNMS_DEVICE Pick<Score> refresh(uint32_t node) const {
     Pick<Score> pick = best_of_leaf(node);
     tree.levels.climb(0, [&](int level, uint32_t start, uint32_t end) {
-      if (lane() == node % kWarp) best[start + node] = pick;
+      if (is_lane_of(node)) best[start + node] = pick;
       node /= kWarp;
       if (level < tree.levels.top) pick = best_of_nodes(start + node * kWarp, end);
       return true;
@@ -80,7 +82,7 @@ __global__ void __launch_bounds__(kWarp, 1)
   tree.levels.climb(1, [&](int, uint32_t start, uint32_t end) {
     for (uint32_t node = 0; start + node < end; ++node) {
       const Pick<Score> pick = state.best_of_nodes(below + node * kWarp, start);
-      if (lane() == node % kWarp) state.best[start + node] = pick;
+      if (is_lane_of(node)) state.best[start + node] = pick;
     }
     below = start;
     return true;
@@ -88,7 +90,7 @@ __global__ void __launch_bounds__(kWarp, 1)
   int64_t picked = 0;
   for (Pick<Score> next = state.refresh(0); next.score > 0 && picked < max_output; ++picked) {
     const Pick<Score> pick = next;
-    if (lane() == pick.slot % kWarp) {
+    if (is_lane_of(pick.slot)) {
       output.indices[picked] = pick.index;
       static_cast<Score*>(output.scores)[picked] = pick.score;
       state.scores[pick.slot] = 0;

@@ -28,13 +28,17 @@ struct Criterion {
   Metric metric;
   Real offset;
   Real threshold;
-  Real relaxed;
+  Real share;          // In exact arithmetic, IoU > threshold is inter > share * (size1 + size2).
+  Real low_threshold;  // These two, less more than any rounding.
+  Real low_share;
 
   Criterion(const Geometry& geometry, double iou_threshold)
       : metric(geometry.metric),
         offset(geometry.offset),
         threshold(comparable_threshold<Real>(iou_threshold, geometry.wide)),
-        relaxed(maximum(threshold - Real(0x1p-20), Real(0))) {}
+        share(threshold / (1 + threshold)),
+        low_threshold(maximum(threshold - Real(0x1p-20), Real(0))),
+        low_share(maximum(share - Real(0x1p-20), Real(0))) {}
 
   template <class Box>
   BOXNMS_INLINE unsigned suppresses(const Box& a, const Box& b) const {
@@ -53,15 +57,13 @@ struct Criterion {
 
   // Whether any of `count` boxes suppresses `b`; for Plain on the CPU only.
   //
-  // In exact arithmetic IoU > t is inter - s * size(a) > s * size(b), with s = t / (1 + t). So the
-  // greatest left side decides for all, with no division. Where a pair is anywhere near the
-  // threshold inter is at most size(b) and s * size(a) little more, so the roundings of both forms
-  // come to under 2^-20 of size(b). Closer calls, and sizes that may overflow or underflow, take
-  // the exact test.
+  // The greatest inter - share * size(a) decides for all, with no division. Near the threshold both
+  // terms are at most about size(b), so the roundings of this form and of the exact one come to
+  // under 2^-20 of size(b). Closer calls, and sizes that may overflow or underflow, take the exact
+  // test.
   template <class BoxAt, class Box>
   BOXNMS_INLINE unsigned any_suppresses(int64_t count, BoxAt box_at, const Box& b) const {
     using V = typename Box::Value;
-    const Real share = threshold / (1 + threshold);
     V best = -largest<V>();
     for (int64_t k = 0; k < count; ++k) {
       const Box a = box_at(k);
@@ -78,15 +80,17 @@ struct Criterion {
   // Clear only if no box within `a` suppresses one within `b`; each is a Bounds or a box.
   //
   // Rounding is monotonic, so the computed intersection of two members is at most that of their
-  // bounds. The divisor of IoS is the smaller size. That of IoU is at least the larger size less
-  // three roundings, which `relaxed` covers, and DIoU never exceeds IoU.
+  // bounds, and what they need at least what the bounds do. A union is at least the larger size,
+  // and DIoU never exceeds IoU.
   template <class A, class B>
   BOXNMS_INLINE unsigned may_suppress(const A& a, const B& b) const {
     using V = typename A::Value;
     const V most = common_size(a, b, shift<V>());
-    const V divisor = !kIsPlain<Kind> && metric == Metric::kIos ? minimum(a.size(), b.size())
-                                                                : maximum(a.size(), b.size());
-    return Lanes<V>::at_least(most, relaxed * divisor) & Lanes<V>::greater(most, V{});
+    const V needed = !kIsPlain<Kind> && metric == Metric::kIos
+                         ? low_threshold * minimum(a.size(), b.size())
+                         : maximum(low_threshold * maximum(a.size(), b.size()),
+                                   low_share * (a.size() + b.size()));
+    return Lanes<V>::at_least(most, needed) & Lanes<V>::greater(most, V{});
   }
 
  private:

@@ -12,6 +12,7 @@ if(NOT TORCHNMS_SANITIZE)
   set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "-fsanitize=thread,alignment;-Wno-tsan")
   set(hooks hooks.cpp)
 endif()
+set_source_files_properties(scheduler.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)  # It swaps stacks.
 add_compile_options(-O1 -fno-strict-aliasing)
 
 add_library(machine OBJECT memory.cpp scheduler.cpp platform.cpp ${hooks})

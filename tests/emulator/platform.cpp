@@ -30,7 +30,9 @@ unsigned __shfl_up_sync(unsigned mask, unsigned value, int distance) {
 }
 
 static unsigned& atomic(unsigned* word) {
+#ifndef BOXNMS_SANITIZE  // That build does not see plain accesses, so it cannot judge this one.
   check_access(word, sizeof(*word), Use::kAtomic);
+#endif
   return *word;
 }
 

@@ -45,23 +45,21 @@ Closure kernel;
 uint32_t exchanged[32];
 std::string failure;
 
-[[noreturn]] __attribute__((noinline, no_sanitize_address)) void jump(Jump to) {
-  __builtin_longjmp(to, 1);
-}
+[[noreturn]] __attribute__((noinline)) void jump(Jump to) { __builtin_longjmp(to, 1); }
 
-__attribute__((noinline, no_sanitize_address)) void switch_to(Jump from, Jump to) {
+__attribute__((noinline)) void switch_to(Jump from, Jump to) {
   if (!__builtin_setjmp(from)) jump(to);
 }
 
 // This frame never ends, so a fiber can start again here after any kernel, finished or not.
-__attribute__((no_sanitize_address)) void fiber_main() {
+void fiber_main() {
   if (!__builtin_setjmp(running->start)) jump(scheduler);
   kernel.call(kernel.data);
   running->state = State::kDone;
   jump(scheduler);
 }
 
-__attribute__((noinline, no_sanitize_address)) void create_fiber(int thread) {
+__attribute__((noinline)) void create_fiber(int thread) {
   ucontext_t context;
   getcontext(&context);
   context.uc_stack = {stacks + thread * kStackBytes, 0, kStackBytes};
