@@ -80,6 +80,10 @@ def test_close_calls_across_blocks(device, scale):
         check("nms", device, boxes=boxes, scores=scores, iou_threshold=0.5 + k * 2.0**-24)
 
 
+def test_an_iou_that_underflows_does_not_exceed_0(kept):
+    assert kept([[0, 0, 1e15, 1e15]] * 16 + [[0, 0, 1e-9, 1e-9]], threshold=0.0) == [0, 16]
+
+
 def test_labels_compare_as_integers(kept, tensor):
     labels = tensor([2**63 - 1, 2**63 - 2, -(2**63), 0, 2**32, 2**63 - 1], torch.int64)
     assert kept([UNIT] * 6, labels=labels) == [0, 1, 2, 3, 4]

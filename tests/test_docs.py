@@ -44,7 +44,8 @@ def test_sliced_example_joins_an_object_that_slices_cut():
         from sliced import detect_in_slices, merge
 
         def detect(part):
-            return torch.tensor([part.getbbox()]).float(), torch.ones(1, 1)
+            box = torch.tensor([part.getbbox()]).float()
+            return box, (box[:, 2:] - box[:, :2]).prod(1, keepdim=True)
 
         image = Image.new("L", (1500, 1000))
         image.paste(255, (600, 300, 900, 800))

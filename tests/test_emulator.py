@@ -126,6 +126,11 @@ def test_work_and_scratch_follow_the_boxes():
     assert capped["pair_tests"] < len(scene)
 
 
+def test_nothing_is_searched_at_a_threshold_of_1():
+    scene = hard_scenes(5000)["all identical"]()
+    assert counted(torchnms.nms, scene.boxes, scene.scores, 1.0)["pair_tests"] == 0
+
+
 def test_a_matrix_is_one_launch():
     boxes = torch.rand(3, 200, 4)
     assert counted(torchnms.box_iou, boxes, boxes) == {

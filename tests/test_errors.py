@@ -74,6 +74,7 @@ BAD = [
     ("box_iou", {"boxes1": torch.zeros(2, 3, 4), "boxes2": torch.zeros(5, 3, 4)}, "must broadcast"),
     ("batched_nms", {"idxs": SCORES + 0.5}, "idxs must hold whole numbers"),
     ("batched_nms", {"idxs": SCORES + NAN}, "idxs must hold whole numbers"),
+    ("batched_nms", {"idxs": SCORES.half() - math.inf}, "idxs must hold whole numbers"),
     ("soft_nms", {"sigma": 0.0}, "sigma must be positive, got 0"),
     ("soft_nms", {"sigma": NAN}, "sigma must be positive, got nan"),
     ("soft_nms", {"score_threshold": -1.0}, "score_threshold must not be negative, got -1"),
@@ -106,6 +107,14 @@ def test_unknown_option_numbers(number):
         torch.ops.boxnms.nms(BOXES, SCORES, 0.5, fmt=number)
     with pytest.raises(ValueError, match=rf"method must be one of 0 \(gaussian\).*got {number}"):
         torch.ops.boxnms.soft_nms(BOXES, SCORES, number)
+
+
+def test_a_trace_still_refuses_fractional_idxs():
+    traced = torch.jit.trace(
+        lambda idxs: torchnms.batched_nms(BOXES, SCORES, idxs, 0.5), SCORES + 1
+    )
+    with pytest.raises(torch.jit.Error, match="idxs must hold whole numbers"):
+        traced(SCORES + 0.5)
 
 
 def test_too_many_candidates(device):

@@ -121,3 +121,19 @@ def test_scores_keep_their_precision(dtype, tmp_path):
 def test_what_onnx_cannot_express_is_named(function, named):
     with pytest.raises(torch.onnx.OnnxExporterError, match=f"ONNX export does not support {named}"):
         torch.onnx.export(Calling(function).eval(), inputs(Flat, 20), verbose=False)
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda b, s, _: torchnms.nms(b, s[:5], 0.5), "scores must have shape"),
+        (lambda b, s, _: torchnms.nms_padded(b, s, 0.5, 5, s), "labels must have an integer dtype"),
+        (
+            lambda b, s, _: torchnms.multiclass_nms(b[None], b.T[None], 0.5, 0.1, 5),
+            "scores must have shape",
+        ),
+    ],
+)
+def test_export_refuses_what_eager_refuses(function, message):
+    with pytest.raises(torch.onnx.OnnxExporterError, match=message):
+        torch.onnx.export(Calling(function).eval(), inputs(Flat, 20), verbose=False)

@@ -1,6 +1,7 @@
 """patch_torchvision, in torchvision's own detectors."""
 
 import io
+import pickle
 
 import pytest
 import torch
@@ -52,6 +53,7 @@ def test_early_imports_and_scripts_are_routed_and_restored(device):
     torchnms.patch_torchvision()
     assert_same([watched(call) for call in calls], [(keep, True) for keep in expected])
     assert torchvision.ops.box_iou is iou
+    assert pickle.loads(pickle.dumps(torchvision.ops.batched_nms)) is torchvision.ops.batched_nms
     torchnms.unpatch_torchvision()
     assert_same([watched(call) for call in calls], [(keep, False) for keep in expected])
     assert torchvision.ops.batched_nms is torchvision.ops.boxes.batched_nms is early_batched_nms

@@ -72,21 +72,23 @@ def nms(
     )
 
 
+@torch.jit.script_if_tracing  # A trace would drop the check.
+def _whole_numbers(idxs: Tensor) -> Tensor:
+    labels = idxs.long()
+    whole = (labels.double() == idxs.double()).all()
+    message = "idxs must hold whole numbers, got a fraction, an infinity or NaN"
+    if torch.jit.is_scripting() or not torch.compiler.is_compiling():
+        if not bool(whole):
+            raise ValueError(message)
+    else:
+        torch._assert_async(whole, message)
+    return labels
+
+
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
     """`nms` within each class, with torchvision's signature. `idxs` may be whole-number floats."""
-    if idxs.is_floating_point():
-        labels = idxs.long()
-        whole = (labels == idxs).all()
-        message = "idxs must hold whole numbers, got a fraction, an infinity or NaN"
-        if torch.jit.is_scripting() or not (
-            torch.compiler.is_compiling() or torch.jit.is_tracing()
-        ):
-            if not bool(whole):
-                raise ValueError(message)
-        else:
-            torch._assert_async(whole, message)
-        idxs = labels
-    return torch.ops.boxnms.nms(boxes, scores, iou_threshold, idxs)
+    labels = _whole_numbers(idxs) if idxs.is_floating_point() else idxs
+    return torch.ops.boxnms.nms(boxes, scores, iou_threshold, labels)
 
 
 def box_iou(

@@ -6,6 +6,7 @@ label) is a batch entry of its own, with ranks for scores and with odd boxes mad
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -21,6 +22,22 @@ def lower(name: str, *args: Any, **kwargs: Any) -> Any:
     if name not in lowerings:
         raise ValueError(f"ONNX export does not support {name}")
     return lowerings[name](*args, **kwargs)
+
+
+def _check_shape(name: str, tensor: Tensor, expected: Sequence[Any]) -> None:
+    """The exported graph has no native kernel to refuse a mismatch."""
+    message = f"{name} must have shape {list(expected)}, got {list(tensor.shape)}"
+    torch._check_value(tensor.dim() == len(expected), lambda: message)
+    for size, wanted in zip(tensor.shape, expected, strict=True):
+        torch._check_value(size == wanted, lambda: message)
+
+
+def _check_flat(boxes: Tensor, scores: Tensor, labels: Tensor | None) -> None:
+    _check_shape("scores", scores, boxes.shape[:-1])
+    if labels is not None:
+        _check_shape("labels", labels, boxes.shape[:-1])
+        if labels.is_floating_point() or labels.dtype == torch.bool:
+            raise ValueError(f"labels must have an integer dtype, got {labels.dtype}")
 
 
 def _corners(boxes: Tensor, fmt: int, metric: int, offset: float) -> tuple[Tensor, Tensor]:
@@ -207,6 +224,8 @@ def nms(
     metric: int = 0,
     offset: float = 0.0,
 ) -> Tensor:
+    _check_shape("boxes", boxes, (boxes.shape[0], boxes.shape[-1]))
+    _check_flat(boxes, scores, labels)
     labels = None if labels is None else labels[None]
     found = _select(
         boxes[None],
@@ -234,6 +253,7 @@ def nms_padded(
     metric: int = 0,
     offset: float = 0.0,
 ) -> tuple[Tensor, Tensor]:
+    _check_flat(boxes, scores, labels)
     *batch, count = scores.shape
     shape = (math.prod(batch), count)
     labels = None if labels is None else labels.reshape(shape)
@@ -267,7 +287,8 @@ def multiclass_nms(
     metric: int = 0,
     offset: float = 0.0,
 ) -> tuple[Tensor, ...]:
-    classes = scores.shape[2]
+    classes = boxes.shape[2] if boxes.dim() == 4 else scores.shape[-1]
+    _check_shape("scores", scores, (*boxes.shape[:2], classes))
     values = _comparable(scores)
     passing = _passing(values, score_threshold)
     if not multi_label:
@@ -275,6 +296,7 @@ def multiclass_nms(
         best = passing & (values == torch.where(passing, values, lowest).amax(2, keepdim=True))
         passing = best & (best.int().cumsum(2, dtype=torch.int32) == 1)
     if class_mask is not None:
+        _check_shape("class_mask", class_mask, (classes,))
         passing = passing & class_mask
     found = _Candidates(values.flatten(1), passing.flatten(1))
     found.limit(max_candidates)
@@ -314,7 +336,9 @@ def box_iou(
     offset: float = 0.0,
     aligned: bool = False,
 ) -> Tensor:
-    if not aligned:
+    if aligned:
+        _check_shape("boxes2", boxes2, (*boxes2.shape[:-2], *boxes1.shape[-2:]))
+    else:
         boxes1, boxes2 = boxes1[..., :, None, :], boxes2[..., None, :, :]
     (first, area1), (second, area2) = (_corners(b, fmt, metric, offset) for b in (boxes1, boxes2))
     inter = _area(first[..., :2].maximum(second[..., :2]), first[..., 2:].minimum(second[..., 2:]))

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import torch
@@ -27,6 +27,7 @@ def _nms_kernel(
 
 
 def _routed_batched_nms(original: Any) -> Any:
+    @wraps(original)
     def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
         recording = torch.jit.is_tracing() or torch.compiler.is_compiling()
         if recording or boxes.numel() == 0 or not _handles(boxes, iou_threshold):
@@ -61,9 +62,10 @@ def patch_torchvision() -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Torch warns that a kernel is being replaced.
             kernels.impl("nms", kernel, key, with_keyset=True, allow_override=True)
+    routed = _routed_batched_nms(torchvision.ops.batched_nms)
     for module in (torchvision.ops, torchvision.ops.boxes):
         _undo.callback(setattr, module, "batched_nms", module.batched_nms)
-        module.batched_nms = _routed_batched_nms(module.batched_nms)
+        module.batched_nms = routed
 
 
 def unpatch_torchvision() -> None:

@@ -29,7 +29,7 @@ struct Criterion {
   Real offset;
   Real threshold;
   Real share;          // In exact arithmetic, IoU > threshold is inter > share * (size1 + size2).
-  Real low_threshold;  // These two, less more than any rounding.
+  Real low_threshold;  // These two, less more than any rounding. No overlap exceeds 1.
   Real low_share;
 
   Criterion(const Geometry& geometry, double iou_threshold)
@@ -37,7 +37,7 @@ struct Criterion {
         offset(geometry.offset),
         threshold(comparable_threshold<Real>(iou_threshold, geometry.wide)),
         share(threshold / (1 + threshold)),
-        low_threshold(maximum(threshold - Real(0x1p-20), Real(0))),
+        low_threshold(threshold < 1 ? maximum(threshold - Real(0x1p-20), Real(0)) : INFINITY),
         low_share(maximum(share - Real(0x1p-20), Real(0))) {}
 
   template <class Box>
@@ -65,13 +65,16 @@ struct Criterion {
   BOXNMS_INLINE unsigned any_suppresses(int64_t count, BoxAt box_at, const Box& b) const {
     using V = typename Box::Value;
     V best = -largest<V>();
-    for (int64_t k = 0; k < count; ++k) {
+    const bool may_underflow = threshold < 0x1p-100f;  // The quotient, that is.
+    for (int64_t k = 0; k < count && !may_underflow; ++k) {
       const Box a = box_at(k);
       best = maximum(common_size(a, b, shift<V>()) - share * a.size(), best);  // Skips NaN.
     }
     const V excess = best - share * b.size();
     const V doubt = b.size() * 0x1p28f * 0x1p-46f + FLT_MIN;  // Infinite for a huge box.
-    if (!Lanes<V>::at_least(doubt, magnitude(excess))) return Lanes<V>::greater(excess, V{});
+    if (!may_underflow && !Lanes<V>::at_least(doubt, magnitude(excess))) {
+      return Lanes<V>::greater(excess, V{});
+    }
     unsigned lanes = 0;
     for (int64_t k = 0; k < count; ++k) lanes |= suppresses(box_at(k), b);
     return lanes;
