@@ -49,6 +49,7 @@ def steps(rehearsal: bool) -> list[Step]:
         ".",
     ]
     bench = [*python, "benchmarks", "--device", device, "--seconds", "0.05"]
+    bench += ["--no-peers"] * rehearsal  # A GPU machine need not have the CPU's peers.
     sanitizer = shutil.which("compute-sanitizer") or str(
         Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin", "compute-sanitizer")
     )

@@ -119,9 +119,7 @@ def _distances_agree(ours: Tensor, theirs: Any) -> bool:
 def matrices(data: Path, device: str) -> Iterator[Case]:
     rivals = {"torchvision": _pairwise(torchvision.ops.box_iou)}
     if device == "cpu":
-        import powerboxes
-
-        rivals["powerboxes"] = lambda s: partial(powerboxes.iou_distance, *[s.boxes.numpy()] * 2)
+        rivals["powerboxes"] = lambda s: peers.powerboxes_iou("iou_distance", s.boxes)
         rivals["torch.compile"] = _pairwise(torch.compile(_plain_iou, dynamic=False))
     floors: dict[str, Prepare] = {
         "fill": lambda s: partial(torch.ones, len(s), len(s), device=device),
@@ -149,9 +147,7 @@ def rotated(data: Path, device: str) -> Iterator[Case]:
         return peers.powerboxes_nms(name, 0.5, clockwise(s))
 
     def powerboxes_iou(s: Scene) -> Any:
-        import powerboxes
-
-        return partial(powerboxes.rotated_iou_distance, *[clockwise(s).boxes.double().numpy()] * 2)
+        return peers.powerboxes_iou("rotated_iou_distance", clockwise(s).boxes.double())
 
     for name, scene in _crowds(data).items():
         nms = converted(

@@ -85,6 +85,12 @@ def powerboxes_nms(name: str, iou: float, scene: Scene) -> Call:
     )
 
 
+def powerboxes_iou(name: str, boxes: torch.Tensor) -> Call:
+    import powerboxes
+
+    return functools.partial(getattr(powerboxes, name), boxes.numpy(), boxes.numpy())
+
+
 def _lsnms(iou: float, scene: Scene) -> Call:
     import lsnms
 

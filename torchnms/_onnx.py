@@ -82,10 +82,21 @@ def _passing(scores: Tensor, threshold: float | None) -> Tensor:
         return scores == scores
     if math.isnan(threshold):
         raise ValueError("score_threshold must be a number, got NaN")
-    if scores.dtype == torch.float64:  # A Python number would be exported as float32.
-        return scores > torch.tensor(threshold, dtype=torch.float64)
-    limit = torch.tensor(threshold, dtype=torch.float32)
+    limit = _float64(threshold)
+    if scores.dtype != torch.float64:
+        limit = limit.float()
     return scores > limit if scores.is_floating_point() else scores.double() > limit.double()
+
+
+def _float64(value: float) -> Tensor:
+    """Built from integers, since the exporter rounds a Python float to float32."""
+    if math.isinf(value):
+        return torch.full((), value).double()
+    fraction, exponent = math.frexp(value)
+    digits, two, power = (
+        torch.full((), n).double() for n in (int(fraction * 2**53), 2, exponent - 1)
+    )
+    return digits / 2**52 * two.pow(power)
 
 
 def _order(keys: Tensor, largest: bool = False) -> Tensor:

@@ -70,27 +70,31 @@ struct Rows {
 
  private:
   template <class RowAt>
+  static BOXNMS_INLINE void transpose(RowAt row_at, Vector<Real>* columns) {
+    if constexpr (std::is_same_v<Real, float>) {  // Six columns are two overlapping fours.
+      constexpr int kRest = Kind::kCoordinates - 4;
+      if (kRest) load_columns([&](int k) { return row_at(k) + kRest; }, columns + kRest);
+      load_columns(row_at, columns);
+    } else {
+      BOXNMS_UNROLL
+      for (int c = 0; c < Kind::kCoordinates; ++c) {
+        Real column[kLanes<Real>];
+        BOXNMS_UNROLL
+        for (int k = 0; k < kLanes<Real>; ++k) column[k] = row_at(k)[c];
+        columns[c] = load(column);
+      }
+    }
+  }
+
+  template <class RowAt>
   BOXNMS_INLINE void decode_at(int64_t count, RowAt row_at, BoxBlock<Kind>& block) const {
     const int last = std::min<int64_t>(count, kBlock) - 1;
     for (int lane = 0; lane < kBlock; lane += kLanes<Real>) {
-      Vector<Real> columns[Kind::kCoordinates] = {};
-      const auto clamped = [&](int k) { return row_at(std::min(lane + k, last)); };
-      const auto transpose = [&](auto at) {  // Six columns are two overlapping fours.
-        constexpr int kRest = Kind::kCoordinates - 4;
-        if constexpr (std::is_same_v<Real, float>) {
-          if (kRest) load_columns([&](int k) { return at(k) + kRest; }, columns + kRest);
-          load_columns(at, columns);
-        }
-      };
-      if constexpr (!std::is_same_v<Real, float>) {
-        for (int k = 0; k < kLanes<Real>; ++k) {
-          BOXNMS_UNROLL
-          for (int c = 0; c < Kind::kCoordinates; ++c) columns[c][k] = clamped(k)[c];
-        }
-      } else if (count >= kBlock) {
-        transpose([&](int k) { return row_at(lane + k); });
+      Vector<Real> columns[Kind::kCoordinates];
+      if (count >= kBlock) {
+        transpose([&](int k) { return row_at(lane + k); }, columns);
       } else {
-        transpose(clamped);
+        transpose([&](int k) { return row_at(std::min(lane + k, last)); }, columns);
       }
       const auto box = Kind::decode(columns, geometry);
       BOXNMS_UNROLL
