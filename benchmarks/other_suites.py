@@ -232,5 +232,6 @@ def threads(data: Path, device: str) -> Iterator[Case]:
     cases += [
         _head_case(f"multiclass_nms, {name}", head, 0.001) for name, head in _heads_in(data).items()
     ]
-    for case in (*cases, _matrix_case("box_iou, 4000 x 4000", ordinary(4000))):
+    cases += [_matrix_case(f"box_iou, {n} x {n}", ordinary(n)) for n in (2000, 4000)]
+    for case in cases:
         yield replace(case, yardsticks={f"{CORES} threads": threaded(case.ours)})

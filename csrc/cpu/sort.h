@@ -34,25 +34,33 @@ template <class BucketOf, class Place>
 void distribute(int64_t count, int64_t buckets, uint32_t* starts, BucketOf bucket_of, Place place,
                 Threads threads) {
   threads = threads.worth(count, std::max(kPassGrain, 4 * buckets));
-  Buffer<uint32_t> cursors(threads.count * buckets);
-  threads.for_parts(count, [&](int64_t part, int64_t begin, int64_t end) {
-    uint32_t* own = cursors + part * buckets;
-    std::fill_n(own, buckets, 0);
-    for (int64_t i = begin; i < end; ++i) ++own[bucket_of(i)];
-  });
+  // A thread walks the two halves of its part together, each with its own cursors. Otherwise a run
+  // of elements for one bucket would be one chain of dependent loads and stores.
+  const int64_t halves = 2 * threads.count;
+  Buffer<uint32_t> cursors(halves * buckets);
+  const auto walk = [&](auto step) {
+    threads.for_parts(count, [&](int64_t part, int64_t begin, int64_t end) {
+      uint32_t *first = cursors + 2 * part * buckets, *second = first + buckets;
+      const int64_t half = (end - begin) / 2;
+      for (int64_t i = begin; i < begin + half; ++i) {
+        step(i, first[bucket_of(i)]++);
+        step(i + half, second[bucket_of(i + half)]++);
+      }
+      if (begin + 2 * half < end) step(end - 1, second[bucket_of(end - 1)]++);
+    });
+  };
+  std::fill_n(cursors.data(), halves * buckets, 0);
+  walk([](int64_t, uint32_t) {});
   uint32_t position = 0;
   for (int64_t bucket = 0; bucket < buckets; ++bucket) {
     starts[bucket] = position;
-    int64_t part = 0;
-    do {
-      position += std::exchange(cursors[part * buckets + bucket], position);
-    } while (++part < threads.count);
+    for (int64_t half = 0; half < halves; half += 2) {
+      position += std::exchange(cursors[half * buckets + bucket], position);
+      position += std::exchange(cursors[(half + 1) * buckets + bucket], position);
+    }
   }
   starts[buckets] = position;
-  threads.for_parts(count, [&](int64_t part, int64_t begin, int64_t end) {
-    uint32_t* own = cursors + part * buckets;
-    for (int64_t i = begin; i < end; ++i) place(i, own[bucket_of(i)]++);
-  });
+  walk(place);
 }
 
 // Moves the items that pass `test` to the front, in order, and returns their number.

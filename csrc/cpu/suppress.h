@@ -57,13 +57,12 @@ std::pair<int64_t, int64_t> sweep(const Scene<Kind>& scene, Item* items, const R
     // Within the block every survivor is tested, and the result is used only if it is still live.
     for (unsigned pending = live; pending; pending &= pending - 1) {
       const int lane = lowest_bit(pending);
-      const unsigned later = live & (-2u << lane) & -(live >> lane & 1);
-      suppress(suppressed_lanes(criterion, block.get(lane), block, later), items[begin + lane]);
-    }
-    for (; live; live &= live - 1, ++kept) {
-      kept_boxes[kept] = block.get(lowest_bit(live));
-      items[kept] = items[begin + lowest_bit(live)];
-      rows.data[kept] = rows.data[begin + lowest_bit(live)];
+      const unsigned is_kept = live >> lane & 1;
+      const BoxOf<Kind> box = kept_boxes[kept] = block.get(lane);
+      const Item item = items[kept] = items[begin + lane];
+      rows.data[kept] = rows.data[begin + lane];
+      kept += is_kept;
+      suppress(suppressed_lanes(criterion, box, block, live & (-2u << lane) & -is_kept), item);
     }
   }
   return {kept, std::min(begin, count)};

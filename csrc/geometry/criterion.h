@@ -66,9 +66,9 @@ struct Criterion {
     using V = typename Box::Value;
     V best = -largest<V>();
     const bool may_underflow = threshold < 0x1p-100f;  // The quotient, that is.
-    for (int64_t k = 0; k < count && !may_underflow; ++k) {
+    for (int64_t k = may_underflow ? count : 0; k < count; ++k) {
       const Box a = box_at(k);
-      best = maximum(common_size(a, b, shift<V>()) - share * a.size(), best);  // Skips NaN.
+      best = maximum(common_size<true>(a, b, shift<V>()) - share * a.size(), best);  // Skips NaN.
     }
     const V excess = best - share * b.size();
     const V doubt = b.size() * 0x1p28f * 0x1p-46f + FLT_MIN;  // Infinite for a huge box.
@@ -88,7 +88,7 @@ struct Criterion {
   template <class A, class B>
   BOXNMS_INLINE unsigned may_suppress(const A& a, const B& b) const {
     using V = typename A::Value;
-    const V most = common_size(a, b, shift<V>());
+    const V most = common_size<true>(a, b, shift<V>());
     const V needed = !kIsPlain<Kind> && metric == Metric::kIos
                          ? low_threshold * minimum(a.size(), b.size())
                          : maximum(low_threshold * maximum(a.size(), b.size()),

@@ -32,7 +32,8 @@ BOXNMS_INLINE V side(V lo, V hi, V offset) {
 }
 
 // The size of the intersection of two boxes' bounds. For sets, the most that two members have.
-template <class A, class B, class V>
+// Where that is 0, the result may instead be negative or NaN if `kOnlyIfPositive`.
+template <bool kOnlyIfPositive = false, class A, class B, class V>
 BOXNMS_INLINE V common_size(const A& a, const B& b, V offset) {
   V size = splat<V>(1);
   BOXNMS_UNROLL
@@ -40,7 +41,7 @@ BOXNMS_INLINE V common_size(const A& a, const B& b, V offset) {
     V length = minimum(a.hi(d), b.hi(d)) - maximum(a.lo(d), b.lo(d));
     if constexpr (A::kIsBounds) length = minimum(length, a.extra(d));
     if constexpr (B::kIsBounds) length = minimum(length, b.extra(d));
-    size *= maximum(length + offset, V{});
+    size *= kOnlyIfPositive && d + 1 == A::kDims ? length + offset : maximum(length + offset, V{});
   }
   return size;
 }
