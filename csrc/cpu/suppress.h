@@ -17,11 +17,13 @@ struct Scene {
 
 // Whether a tree is cheaper than testing each of the remaining boxes against each kept one.
 template <class Kind>
-bool tree_pays(int64_t kept, int64_t remaining) {
-  constexpr int64_t kKeptAtBreakEven = 6 * kLanes<typename Kind::Real> + 8;
+bool tree_pays(const Criterion<Kind>& criterion, int64_t kept, int64_t remaining) {
+  // Bounds prune less under IoS, where boxes of any two sizes can meet.
+  const int64_t break_even =
+      (criterion.metric == Metric::kIos ? 12 : 6) * kLanes<typename Kind::Real> + 8;
   // A guess at how many are kept, on average, while the rest is swept.
   const int64_t mean_kept = kept + std::min(2 * kept, remaining / 20);
-  return mean_kept * remaining > kKeptAtBreakEven * (remaining + 3 * kept);
+  return mean_kept * remaining > break_even * (remaining + 3 * kept);
 }
 
 // Tests ranked items, a block at a time, against all that were kept before them, until a tree pays.
@@ -33,7 +35,7 @@ std::pair<int64_t, int64_t> sweep(const Scene<Kind>& scene, Item* items, const R
   const Criterion<Kind> criterion = scene.criterion;
   BoxOf<Kind> kept_boxes[kMaxKept + kBlock];
   int64_t kept = 0, begin = 0;
-  for (; begin < count && kept <= kMaxKept && !tree_pays<Kind>(kept, count - begin);
+  for (; begin < count && kept <= kMaxKept && !tree_pays(criterion, kept, count - begin);
        begin += kBlock) {
     BoxBlock<Kind> block;
     rows.decode(begin, count - begin, block);
