@@ -21,6 +21,7 @@ BUILD = Path(os.environ.get("TORCHNMS_EMULATOR_DIR", ROOT / "build" / "emulator"
 class Settings(ctypes.Structure):
     _fields_ = (
         ("seed", ctypes.c_int64),
+        ("multiprocessors", ctypes.c_int64),
         ("scratch_shortfall", ctypes.c_int64),
         ("removed_barrier", ctypes.c_char * 64),
     )
@@ -28,9 +29,9 @@ class Settings(ctypes.Structure):
 
 COUNTERS = (
     "launches",
-    "library_sorts",
     "syncs",
     "pair_tests",
+    "most_pair_tests",
     "warp_operations",
     "barriers",
     "scratch_bytes",
@@ -78,8 +79,9 @@ class Emulator:
         return dict(zip(COUNTERS, self.library.emulator_counters()[: len(COUNTERS)], strict=True))
 
     @contextlib.contextmanager
-    def installed(self, seed=0, scratch_shortfall=0, removed_barrier=""):
-        self.library.emulator_settings()[0] = (seed, scratch_shortfall, removed_barrier.encode())
+    def installed(self, seed=0, multiprocessors=6, scratch_shortfall=0, removed_barrier=""):
+        """Few multiprocessors keep the emulation quick, because some grids grow with them."""
+        self.library.emulator_settings()[0] = (seed, multiprocessors, scratch_shortfall, removed_barrier.encode())
         kernels = torch.library.Library("boxnms", "IMPL")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -4,6 +4,10 @@
 
 #include "core/portable.h"
 
+#ifdef __CUDACC__
+#include <cuda_fp16.h>
+#endif
+
 namespace boxnms {
 
 enum class Dtype : int32_t {
@@ -25,11 +29,15 @@ struct Float16 {
   uint16_t bits;
 
   BOXNMS_INLINE operator float() const {
+#ifdef __CUDA_ARCH__
+    return __half2float(__ushort_as_half(bits));
+#else
     const uint32_t magnitude = bits & 0x7fffu;
     const uint32_t bias = magnitude >= 0x7c00u ? 224u : 112u;  // Infinity and NaN stay so.
     const float value = magnitude < 0x400u ? static_cast<float>(magnitude) * 0x1p-24f
                                            : bit_cast<float>((magnitude << 13) + (bias << 23));
     return bit_cast<float>(bit_cast<uint32_t>(value) | (uint32_t{bits} & 0x8000u) << 16);
+#endif
   }
 };
 
@@ -54,7 +62,7 @@ struct View {
   // Calls `use` with the data as a pointer to its element type.
   template <class Use>
   BOXNMS_INLINE auto visit(Use use) const {
-    if (dtype == Dtype::kFloat32) return use(static_cast<const float*>(data));
+    if (__builtin_expect(dtype == Dtype::kFloat32, 1)) return use(static_cast<const float*>(data));
     switch (dtype) {
       case Dtype::kFloat64:
         return use(static_cast<const double*>(data));

@@ -7,6 +7,13 @@
 
 #define BOXNMS_DEVICE __device__ __forceinline__
 
+// For short loops, which nvcc would otherwise copy four times for no gain.
+#ifdef __CUDA_ARCH__
+#define BOXNMS_NO_UNROLL _Pragma("unroll 1")
+#else
+#define BOXNMS_NO_UNROLL
+#endif
+
 namespace boxnms::cuda {
 
 inline constexpr int kWarp = 32;
@@ -15,14 +22,43 @@ inline constexpr int64_t kMaxGridYZ = 65535;
 // For __launch_bounds__ of 256 threads. Without it ptxas spills registers to gain occupancy.
 inline constexpr int kMinBlocks = 2;
 
-BOXNMS_DEVICE int thread() { return threadIdx.x; }
-BOXNMS_DEVICE int lane() { return threadIdx.x % kWarp; }
-BOXNMS_DEVICE int warp() { return threadIdx.x / kWarp; }
+BOXNMS_DEVICE uint32_t thread() { return threadIdx.x; }
+BOXNMS_DEVICE uint32_t lane() { return threadIdx.x % kWarp; }
+BOXNMS_DEVICE uint32_t warp() { return threadIdx.x / kWarp; }
+BOXNMS_DEVICE uint32_t warp_count() { return blockDim.x / kWarp; }
 BOXNMS_DEVICE int64_t grid_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 
+// A launch gives each image the same number of consecutive blocks along x, because a grid's other
+// dimensions are too short for a large batch.
+struct BlockPlace {
+  uint32_t image;
+  uint32_t block;  // Among those of the image.
+};
+
+BOXNMS_DEVICE BlockPlace block_place(uint32_t blocks_per_image) {
+  return {blockIdx.x / blocks_per_image, blockIdx.x % blocks_per_image};
+}
+
 BOXNMS_DEVICE unsigned ballot(bool vote) { return __ballot_sync(kAllLanes, vote); }
-BOXNMS_DEVICE int lowest_bit(unsigned bits) { return __ffs(bits) - 1; }
-BOXNMS_DEVICE unsigned bits_below(int bit) { return (1u << bit) - 1; }
+BOXNMS_DEVICE uint32_t lowest_bit(unsigned bits) { return __ffs(bits) - 1; }
+BOXNMS_DEVICE unsigned without_lowest_bit(unsigned bits) { return bits & (bits - 1); }
+BOXNMS_DEVICE bool has_bit(unsigned bits, uint32_t bit) { return bits >> bit & 1; }
+BOXNMS_DEVICE uint32_t count_bits_below(unsigned bits, uint32_t bit) {
+  return __popc(bits & ((1u << bit) - 1));
+}
+
+// A bitmap has one word for each 32 numbers.
+BOXNMS_INLINE constexpr uint32_t words_for(uint32_t count) {
+  return ceil_div<uint32_t>(count, kWarp);
+}
+
+BOXNMS_DEVICE void set_bit(unsigned* bitmap, uint32_t number) {
+  atomicOr(bitmap + number / kWarp, 1u << number % kWarp);
+}
+
+BOXNMS_DEVICE void clear_bit(unsigned* bitmap, uint32_t number) {
+  atomicAnd(bitmap + number / kWarp, ~(1u << number % kWarp));
+}
 
 template <class T>
 BOXNMS_INLINE T lesser(T a, T b) {
@@ -34,25 +70,43 @@ BOXNMS_INLINE T greater(T a, T b) {
   return a < b ? b : a;
 }
 
-// The value held by lane `lane() ^ distance`. T has no padding.
-template <class T>
-BOXNMS_DEVICE T from_partner(const T& value, int distance) {
+// Applies a shuffle to each 32-bit word of a value.
+template <class T, class Shuffle>
+BOXNMS_DEVICE T shuffle_words(const T& value, Shuffle shuffle) {
   struct Words {
     unsigned word[sizeof(T) / 4];
-  } words = bit_cast<Words>(value);
+  };
+  Words words = bit_cast<Words>(value);
   BOXNMS_UNROLL
-  for (unsigned& word : words.word) word = __shfl_xor_sync(kAllLanes, word, distance);
+  for (unsigned& word : words.word) word = shuffle(word);
   return bit_cast<T>(words);
 }
 
-// Gives every lane the result.
-template <class T, class Combine>
+template <class T>
+BOXNMS_DEVICE T from_lane(const T& value, uint32_t source) {
+  return shuffle_words(value, [=](unsigned word) { return __shfl_sync(kAllLanes, word, source); });
+}
+
+// The value held by lane `lane() ^ distance`.
+template <class T>
+BOXNMS_DEVICE T from_partner(const T& value, int distance) {
+  return shuffle_words(value,
+                       [=](unsigned word) { return __shfl_xor_sync(kAllLanes, word, distance); });
+}
+
+// Combines each run of kLanes neighbouring lanes, and gives all of them the result.
+template <int kLanes = kWarp, class T, class Combine>
 BOXNMS_DEVICE T warp_reduce(T value, Combine combine) {
   BOXNMS_UNROLL
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+  for (int distance = kLanes / 2; distance > 0; distance /= 2) {
     value = combine(value, from_partner(value, distance));
   }
   return value;
+}
+
+template <class T>
+BOXNMS_DEVICE T warp_least(const T& value) {
+  return warp_reduce(value, [](const T& a, const T& b) { return lesser(a, b); });
 }
 
 struct Sums {
@@ -60,58 +114,36 @@ struct Sums {
   uint32_t total;
 };
 
-// Also a barrier.
-BOXNMS_DEVICE Sums block_sums(uint32_t value) {
-  struct WarpSums {
-    uint32_t of[kWarp];
-  };
-  WarpSums& warp_sums = shared<WarpSums>();
+BOXNMS_DEVICE Sums warp_sums(uint32_t value) {
   uint32_t inclusive = value;
   BOXNMS_UNROLL
-  for (int distance = 1; distance < kWarp; distance *= 2) {
+  for (uint32_t distance = 1; distance < kWarp; distance *= 2) {
     const uint32_t earlier = __shfl_up_sync(kAllLanes, inclusive, distance);
     if (lane() >= distance) inclusive += earlier;
   }
-  if (lane() == kWarp - 1) warp_sums.of[warp()] = inclusive;
-  __syncthreads();
-  Sums sums{inclusive - value, 0};
-  for (int w = 0; w < static_cast<int>(blockDim.x) / kWarp; ++w) {
-    if (w < warp()) sums.before += warp_sums.of[w];
-    sums.total += warp_sums.of[w];
-  }
-  __syncthreads();  // Before shared memory is reused.
-  return sums;
+  return {inclusive - value, from_lane(inclusive, kWarp - 1)};
 }
 
-// A bitonic sort by (key, value) of one pair a thread. Threads from `count` on must hold pairs that
-// sort last.
-template <int kThreads>
-BOXNMS_DEVICE void block_sort(uint64_t& key, uint32_t& value, int count) {
-  struct Pairs {
-    uint64_t keys[kThreads];
-    uint32_t values[kThreads];
+// Extends each warp's sums to the block. Also a barrier.
+BOXNMS_DEVICE Sums join_warps(Sums of_warp) {
+  struct Totals {
+    uint32_t of[kWarp];
   };
-  Pairs& pairs = shared<Pairs>();
-  for (int run = 2; run / 2 < count; run *= 2) {
-    for (int distance = run / 2; distance > 0; distance /= 2) {
-      uint64_t other_key;
-      uint32_t other_value;
-      if (distance < kWarp) {
-        other_key = from_partner(key, distance);
-        other_value = from_partner(value, distance);
-      } else {
-        pairs.keys[thread()] = key;
-        pairs.values[thread()] = value;
-        __syncthreads();
-        other_key = pairs.keys[thread() ^ distance];
-        other_value = pairs.values[thread() ^ distance];
-        __syncthreads();  // Before shared memory is reused.
-      }
-      const bool wants_less = ((thread() & distance) == 0) == ((thread() & run) == 0);
-      const bool other_is_less = other_key < key || (other_key == key && other_value < value);
-      if (wants_less == other_is_less) key = other_key, value = other_value;
-    }
-  }
+  Totals& totals = shared<Totals>();
+  if (lane() == 0) totals.of[warp()] = of_warp.total;
+  __syncthreads();
+  const uint32_t total = lane() < warp_count() ? totals.of[lane()] : 0;
+  __syncthreads();  // Before shared memory is reused.
+  const Sums of_totals = warp_sums(total);
+  return {from_lane(of_totals.before, warp()) + of_warp.before, of_totals.total};
+}
+
+BOXNMS_DEVICE Sums block_sums(uint32_t value) { return join_warps(warp_sums(value)); }
+
+// The same as block_sums for values of 0 and 1, in fewer steps.
+BOXNMS_DEVICE Sums block_votes(bool vote) {
+  const unsigned votes = ballot(vote);
+  return join_warps({count_bits_below(votes, lane()), static_cast<uint32_t>(__popc(votes))});
 }
 
 }  // namespace boxnms::cuda

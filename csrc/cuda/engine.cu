@@ -1,7 +1,7 @@
 // Chooses a path from sizes that the host knows. docs/design.md describes the paths.
+#include "cuda/inputs.cuh"
 #include "cuda/limits.h"
 #include "cuda/paths.h"
-#include "cuda/platform.h"
 
 namespace boxnms::cuda {
 namespace {
@@ -14,38 +14,54 @@ int64_t wait_for_count(Context& context, Queue queue) {
   return *count;
 }
 
-PaddedOutput indices_only(int64_t slots, const AllocateKept& allocate, int64_t* count) {
-  return {slots, allocate(slots).indices, count, nullptr, nullptr, nullptr};
+Results indices_only(int64_t slots, const AllocateKept& allocate, int64_t* count) {
+  return {{slots, allocate(slots).indices, count, nullptr, nullptr, nullptr}, nullptr};
+}
+
+// The cap has no part in this choice, so a capped call never costs more than an uncapped one.
+void run_boxes(const GreedyJob& job, const Results& results, Context& context) {
+  // Twice the pairs of the largest image take about as long as the tree's eight launches.
+  constexpr int64_t kMaxPairs = 2 * int64_t{kMaxAllPairs} * kMaxAllPairs;
+  const bool has_few_pairs =
+      job.anchors <= kMaxAllPairs && job.images <= kMaxPairs / (job.anchors * job.anchors);
+  if (has_few_pairs || job.anchors <= kMaxAllPairsInAnyBatch) {
+    run_all_pairs(job, results, context);
+  } else {
+    run_tree(job, results, context);
+  }
+}
+
+// The tree's scratch and grids must allow for every score passing, so a head with many scores stays
+// off it up to a larger cap.
+void run_classes(const GreedyJob& job, const PaddedOutput& output, Context& context) {
+  const bool has_many_scores = entry_count(job) > kMaxLaunchBound;
+  const bool fits_one_pass = entry_count(job) <= kMaxBatch;
+  if (fits_one_pass || job.max_output <= (has_many_scores ? kMaxHeadCap : kMaxSmallHeadCap)) {
+    run_head(job, output, context);
+  } else {
+    run_tree(job, {output, nullptr}, context);
+  }
 }
 
 }  // namespace
 
 int64_t nms(const GreedyJob& job, const AllocateKept& allocate, Context& context) {
   return wait_for_count(context, [&](int64_t* count) {
-    const PaddedOutput output = indices_only(job.max_output, allocate, count);
-    if (job.anchors > kWindow / 2 && job.anchors <= kMaxMasked) {
-      run_masked(job, {output, nullptr}, context);
-    } else {
-      padded(job, output, context);
-    }
+    run_boxes(job, indices_only(job.max_output, allocate, count), context);
   });
 }
 
 void padded(const GreedyJob& job, const PaddedOutput& output, Context& context) {
-  const int64_t candidates = job.anchors * job.classes;
-  // The tree sorts every score, passing or not, so a dense head stays off it for longer.
-  const bool few = job.max_output <= (job.classes > 1 ? kMaxMasked : kMaxBlockOutput);
-  const bool limited = job.max_per_class < candidates || job.max_candidates < candidates;
-  if (few || limited || candidates <= kMaxMasked || job.images > kMaxTreeBoxes / candidates) {
-    run_per_image(job, output, context);
+  const bool is_multiclass = output.labels != nullptr;
+  if (is_multiclass) {
+    run_classes(job, output, context);
   } else {
-    run_rounds(job, {output, nullptr}, context);
+    run_boxes(job, {output, nullptr}, context);
   }
 }
 
 void groups(const GreedyJob& job, int64_t* groups, Context& context) {
-  if (job.anchors <= kMaxMasked) return run_masked(job, {{}, groups}, context);
-  run_rounds(job, {{}, groups}, context);
+  run_boxes(job, {{}, groups}, context);
 }
 
 int64_t soft(const SoftJob& job, const AllocateKept& allocate, Context& context) {
@@ -55,7 +71,7 @@ int64_t soft(const SoftJob& job, const AllocateKept& allocate, Context& context)
 
 int64_t from_overlaps(const OverlapsJob& job, const AllocateKept& allocate, Context& context) {
   return wait_for_count(context, [&](int64_t* count) {
-    run_masked(job, {indices_only(job.max_output, allocate, count), nullptr}, context);
+    run_all_pairs(job, indices_only(job.max_output, allocate, count), context);
   });
 }
 

@@ -1,24 +1,43 @@
 // The sizes at which work is cut up or handed to another path. The emulator also runs with tiny
-// ones, so that small tests cross every boundary.
+// ones, so that small tests cross every boundary. Those that affect speed rest on cycle counts from
+// a simulated V100, and not yet on times from a real card.
 #pragma once
 
 namespace boxnms::cuda {
 
-// Boxes that one block resolves at a time, one a thread. A power of two, at least 64.
-inline constexpr int kWindow = 512;
-// The fewest candidates that the per-image kernel sets aside to draw windows from.
-inline constexpr int kMinPool = 16384;
-// The most scores of an image that the per-image kernel filters by itself.
-inline constexpr int kMaxSelfFiltered = 4096;
-// The largest cap for which one block an image beats the tree on many boxes.
-inline constexpr int kMaxBlockOutput = 1024;
-// The most boxes for which the mask of all pairs is built: 2 MB.
-inline constexpr int kMaxMasked = 4096;
-// Keys that one block sorts. A power of two.
-inline constexpr int kSortChunk = 1024;
-// Above this many chunks, CUB's dozen launches cost less than merging by search.
-inline constexpr int kMaxSortChunks = 64;
-// Up to this many boxes launches dominate, and the tree runs few rounds.
+// The most threads of a block that resolves a window of boxes, one box a thread. Kernels that also
+// test pairs have half as many, because they need more registers.
+inline constexpr int kWindow = 1024;
+
+// The most boxes of an image whose pairs are all tested. The tree draws level at about 6,000, but
+// a block's mask for more than this would not fit in shared memory.
+inline constexpr int kMaxAllPairs = 4096;
+// Up to this many boxes, testing all pairs takes less work a box than the tree does. A batch of
+// such images does so however large it is.
+inline constexpr int kMaxAllPairsInAnyBatch = 1024;
+
+// The most candidates that one pass over a head takes. It bounds a pass at about the work that the
+// tree would spend on a whole head.
+inline constexpr int kMaxBatch = 2048;
+// Up to this cap, two passes nearly always finish a head.
+inline constexpr int kMaxSmallHeadCap = 512;
+// Above this cap, the passes over a head cost more than the tree does on all its scores.
+inline constexpr int kMaxHeadCap = 4096;
+
+// Keys that one block sorts: a power of two. Larger chunks make that sort slower, and smaller ones
+// the merge.
+inline constexpr int kSortChunk = 512;
+// Up to this many boxes an image, a launch costs as much as the work in it. The sort then merges
+// all chunks at once, and the tree path runs one round and keeps longer lists.
 inline constexpr int kMaxLaunchBound = 32768;
+// The mask words that the tree path keeps for a box, up to that size and above it. At most 32.
+inline constexpr int kLongList = 16;
+inline constexpr int kShortList = 6;
+
+// The best boxes that Soft-NMS picks from at a time. Their members must fit in shared memory.
+inline constexpr int kSoftWindow = 256;
+
+// The most boxes whose kept and open sets one block holds in shared memory.
+inline constexpr int kMaxSharedSet = 65536;
 
 }  // namespace boxnms::cuda

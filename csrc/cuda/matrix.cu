@@ -1,6 +1,6 @@
 // Overlap matrices: one launch, bound by its stores.
-#include "cuda/candidates.cuh"
 #include "cuda/engine.h"
+#include "cuda/inputs.cuh"
 
 namespace boxnms::cuda {
 namespace {
@@ -39,12 +39,12 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
            left += int64_t{gridDim.x} * kTileColumns) {
         const int rows = lesser<int64_t>(job.rows - top, tile_rows);
         const int columns = lesser<int64_t>(job.columns - left, kTileColumns);
-        if (thread() < kTileColumns + rows) {
-          const bool is_column = thread() < kTileColumns;
+        if (const int place = thread(); place < kTileColumns + rows) {
+          const bool is_column = place < kTileColumns;
           const View source = is_column ? job.boxes2.at(image) : job.boxes1.at(image);
           const int64_t i =
-              is_column ? left + lesser(thread(), columns - 1) : top + thread() - kTileColumns;
-          boxes[thread()] = read_box<Kind>(source, source.offset(i), job.geometry);
+              is_column ? left + lesser(place, columns - 1) : top + place - kTileColumns;
+          boxes[place] = read_box<Kind>(source, source.offset(i), job.geometry);
         }
         __syncthreads();
         BoxOf<Kind> seconds[kEach];

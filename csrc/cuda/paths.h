@@ -11,16 +11,15 @@ struct Results {
   int64_t* groups;
 };
 
-// One block an image, best candidates first, until the cap. Takes every option.
-void run_per_image(const GreedyJob& job, const PaddedOutput& output, Context& context);
+// Tests all pairs, in two launches. For images of one class and at most kMaxAllPairs boxes.
+void run_all_pairs(const GreedyJob& job, const Results& results, Context& context);
+void run_all_pairs(const OverlapsJob& job, const Results& results, Context& context);
 
-// The bitmask of all pairs, for one image of one class. Writes no padding.
-void run_masked(const GreedyJob& job, const Results& results, Context& context);
-void run_masked(const OverlapsJob& job, const Results& results, Context& context);
+// Tests all pairs among a head's best candidates, and takes more only if the cap is not reached.
+void run_head(const GreedyJob& job, const PaddedOutput& output, Context& context);
 
-// Parallel rounds over a spatial tree. Takes neither max_per_class nor max_candidates.
-void run_rounds(const GreedyJob& job, const Results& results, Context& context);
-inline constexpr int64_t kMaxTreeBoxes = int64_t{1} << 30;
+// Finds each box's neighbours in a spatial index. Takes every size and option.
+void run_tree(const GreedyJob& job, const Results& results, Context& context);
 
 void run_soft(const SoftJob& job, const KeptOutput& output, int64_t* count, Context& context);
 

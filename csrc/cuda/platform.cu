@@ -1,6 +1,5 @@
 #include "cuda/platform.h"
 
-#include <cub/device/device_radix_sort.cuh>
 #include <stdexcept>
 #include <string>
 
@@ -19,17 +18,14 @@ void check(cudaError_t status) {
   throw std::runtime_error(message);
 }
 
-void zero(void* memory, size_t bytes, Stream stream) {
-  check(cudaMemsetAsync(memory, 0, bytes, stream));
-}
-
 void synchronize(Stream stream) { check(cudaStreamSynchronize(stream)); }
 
-void radix_sort(void* scratch, size_t& scratch_bytes, const uint64_t* keys, uint64_t* sorted_keys,
-                const uint32_t* values, uint32_t* sorted_values, int count, int bits,
-                Stream stream) {
-  check(cub::DeviceRadixSort::SortPairs(scratch, scratch_bytes, keys, sorted_keys, values,
-                                        sorted_values, count, 0, bits, stream));
+int multiprocessor_count() {
+  int device = 0;
+  check(cudaGetDevice(&device));
+  int count = 0;
+  check(cudaDeviceGetAttribute(&count, cudaDevAttrMultiProcessorCount, device));
+  return count;
 }
 
 }  // namespace boxnms::cuda

@@ -1,5 +1,5 @@
-// All that the kernels and their launch sequences use of CUDA's runtime and of CUB. The test
-// emulator replaces this header, and platform.cu with it.
+// All that the kernels and their launch sequences use of CUDA's runtime. The test emulator
+// replaces this header, and platform.cu with it.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -36,13 +36,9 @@ __device__ __forceinline__ void store_16_bytes(T* to, const T& value) {
 // Marks a comparison of two boxes, for the emulator to count.
 __device__ __forceinline__ void note_pair_test() {}
 
-void zero(void* memory, size_t bytes, Stream stream);
-
 void synchronize(Stream stream);
 
-// A stable sort by the low `bits` of the keys. With null `scratch`, only sets `scratch_bytes`.
-void radix_sort(void* scratch, size_t& scratch_bytes, const uint64_t* keys, uint64_t* sorted_keys,
-                const uint32_t* values, uint32_t* sorted_values, int count, int bits,
-                Stream stream);
+// Of the current device.
+int multiprocessor_count();
 
 }  // namespace boxnms::cuda

@@ -1,84 +1,141 @@
-// Greedy NMS on a window: one block, one ranked box a thread, one mask word a warp.
+// Greedy NMS on sparse mask words. Nothing here knows of boxes: a node is a number, and its list
+// has the words of the better nodes that would suppress it. Words of zero are left out.
 #pragma once
 
-#include "cuda/candidates.cuh"
-#include "cuda/limits.h"
+#include "cuda/collectives.cuh"
 
 namespace boxnms::cuda {
 
-struct Verdict {
-  bool kept;
-  int suppressor;  // The first thread that suppresses this one, or -1.
-  Sums kept_count;
+// Bit b stands for node 32 * word + b.
+struct alignas(8) MaskWord {
+  uint32_t word;
+  unsigned bits;
 };
 
-// `diagonal` has the earlier lanes of this warp that would suppress this thread's box.
-// suppressors(word, kept) gives those among the `kept` lanes of an earlier warp; only the lowest
-// bit matters. A warp settles its word in registers, so there is one barrier for 32 boxes whatever
-// the overlaps. It keeps no more words once `enough` boxes are kept. Ends with a barrier.
-template <class Suppressors>
-BOXNMS_DEVICE Verdict resolve(int count, uint32_t enough, bool alive, unsigned diagonal,
-                              Suppressors suppressors) {
-  struct KeptWords {
-    unsigned of[kWarp];
-  };
-  KeptWords& words = shared<KeptWords>();
-  Verdict verdict{alive, -1, {0, 0}};
-  int word = 0;
-  for (; word * kWarp < count && verdict.kept_count.total < enough; ++word) {
-    if (warp() == word) {
-      // Each pass settles at least one more lane; real data needs two or three.
-      unsigned kept = ballot(verdict.kept);
-      for (unsigned previous = 0; kept != previous;) {
-        previous = kept;
-        kept = ballot(verdict.kept && !(diagonal & previous));
+// One node's list. Lists are interleaved, so that neighbouring threads read neighbouring memory.
+struct List {
+  MaskWord* first;
+  uint32_t stride;
+  uint32_t length;
+
+  BOXNMS_DEVICE MaskWord& operator[](uint32_t k) const { return first[int64_t{k} * stride]; }
+};
+
+// Bitmaps of nodes. An undecided node is open and not kept, and a removed one is neither. A kept
+// node may stay open.
+struct Decisions {
+  unsigned* kept;
+  unsigned* open;
+};
+
+enum class Verdict { kUndecided, kKept, kRemoved };
+
+// Only the first few words are held in registers: on the recordings, most lists end within them.
+class Judge {
+ public:
+  BOXNMS_DEVICE explicit Judge(const List& list) : list_(list) { load(0, first_words_); }
+
+  // A node is removed if any node on its list is kept, and kept if all are removed.
+  BOXNMS_DEVICE Verdict verdict(const Decisions& decisions) const {
+    unsigned kept = 0;
+    unsigned open = 0;
+    const auto look_up = [&](const MaskWord (&words)[kInFlight]) {
+      BOXNMS_UNROLL
+      for (const MaskWord& mask : words) {
+        kept |= mask.bits & decisions.kept[mask.word];
+        open |= mask.bits & decisions.open[mask.word];
       }
-      if (lane() == 0) words.of[word] = kept;
+    };
+    look_up(first_words_);
+    for (uint32_t first = kInFlight; first < list_.length && !kept; first += kInFlight) {
+      MaskWord words[kInFlight];
+      load(first, words);
+      look_up(words);
     }
-    __syncthreads();
-    const unsigned kept = words.of[word];
-    verdict.kept_count.total += __popc(kept);
-    if (warp() < word) continue;
-    verdict.kept_count.before += __popc(warp() == word ? kept & bits_below(lane()) : kept);
-    if (!verdict.kept) continue;
-    if (const unsigned hits = warp() == word ? diagonal & kept : suppressors(word, kept)) {
-      verdict.kept = false;
-      verdict.suppressor = word * kWarp + lowest_bit(hits);
+    if (kept) return Verdict::kRemoved;
+    return open ? Verdict::kUndecided : Verdict::kKept;
+  }
+
+ private:
+  static constexpr int kInFlight = 4;
+
+  BOXNMS_DEVICE void load(uint32_t first, MaskWord (&words)[kInFlight]) const {
+    BOXNMS_UNROLL
+    for (uint32_t k = 0; k < kInFlight; ++k) {
+      words[k] = first + k < list_.length ? list_[first + k] : MaskWord{};
     }
   }
-  if (warp() >= word) verdict.kept = false;
-  __syncthreads();  // Before shared memory is reused.
-  return verdict;
-}
 
-// Halved where a window of members would not fit in 48 KB beside the rest.
-template <class Kind>
-inline constexpr int kWindowOf = sizeof(Member<Kind>) > 48 ? kWindow / 2 : kWindow;
-
-template <class Kind>
-struct StagedMembers {
-  Member<Kind> of[kWindowOf<Kind>];
+  const List list_;
+  MaskWord first_words_[kInFlight];
 };
 
-// The same for boxes. Across warps only kept boxes are tested. Members of a rank below
-// `first_rank` belong to another image.
-template <class Kind>
-BOXNMS_DEVICE Verdict resolve_members(const Criterion<Kind>& criterion, int count, uint32_t enough,
-                                      bool alive, const Member<Kind>& own,
-                                      uint32_t first_rank = 0) {
-  Member<Kind>* members = shared<StagedMembers<Kind>>().of;
-  if (alive) members[thread()] = own;
-  __syncthreads();
-  const auto hits_among = [&](int word, unsigned lanes) {
-    unsigned hits = 0;
-    for (; lanes; lanes &= lanes - 1) {
-      const Member<Kind>& other = members[word * kWarp + lowest_bit(lanes)];
-      if (other.rank >= first_rank && conflicts(criterion, other, own)) hits |= lanes & -lanes;
+// Calls use(node) for each node of the list that is in `bitmap`.
+template <class Use>
+BOXNMS_DEVICE void for_each_listed(const List& list, const unsigned* bitmap, Use use) {
+  for (uint32_t k = 0; k < list.length; ++k) {
+    const MaskWord mask = list[k];
+    for (unsigned bits = mask.bits & bitmap[mask.word]; bits; bits = without_lowest_bit(bits)) {
+      use(mask.word * kWarp + lowest_bit(bits));
     }
-    return hits;
+  }
+}
+
+// Greedy NMS within a warp whose lanes are in rank order. `rivals` has the earlier lanes that would
+// suppress this one. Returns the kept lanes. Each pass settles at least one more lane.
+BOXNMS_DEVICE unsigned settle_warp(bool is_open, unsigned rivals) {
+  unsigned kept = ballot(is_open);
+  for (unsigned previous = 0; kept != previous;) {
+    previous = kept;
+    kept = ballot(is_open && !(rivals & previous));
+  }
+  return kept;
+}
+
+// The recordings need at most 11 steps, so a window that takes more is taken to hold a chain.
+inline constexpr int kMaxParallelSteps = 12;
+
+// Decides a window of nodes, one a thread, in rank order. All better nodes outside the window must
+// be decided. A thread with no node passes `is_present = false` and an empty list. lane_of(node)
+// gives the lane that holds a node of the window. Returns whether this thread's node is kept.
+//
+// All threads judge their nodes together, step after step. A chain would need a step for each of
+// its nodes, so after a few steps the warps take turns, and each settles its 32 nodes at once.
+template <class LaneOf>
+BOXNMS_DEVICE bool resolve_window(const Decisions& decisions, bool is_present, uint32_t node,
+                                  const List& list, LaneOf lane_of) {
+  const Judge judge(list);
+  Verdict verdict = is_present ? Verdict::kUndecided : Verdict::kRemoved;
+  const auto record = [&] {
+    if (verdict == Verdict::kKept) set_bit(decisions.kept, node);
+    if (verdict == Verdict::kRemoved) clear_bit(decisions.open, node);
   };
-  const unsigned earlier = ballot(alive) & bits_below(lane());
-  return resolve(count, enough, alive, hits_among(warp(), alive ? earlier : 0), hits_among);
+
+  for (int step = 0; step < kMaxParallelSteps; ++step) {
+    const bool was_undecided = verdict == Verdict::kUndecided;
+    if (was_undecided) verdict = judge.verdict(decisions);
+    __syncthreads();
+    if (was_undecided) record();
+    if (!__syncthreads_or(verdict == Verdict::kUndecided)) return verdict == Verdict::kKept;
+  }
+
+  for (uint32_t turn = 0; turn < warp_count(); ++turn) {
+    const bool has_turn = warp() == turn && verdict == Verdict::kUndecided;
+    if (ballot(has_turn)) {
+      const bool is_open = has_turn && judge.verdict(decisions) != Verdict::kRemoved;
+      // Earlier warps are decided, so any open node on the list is in this warp.
+      unsigned rivals = 0;
+      if (is_open) {
+        for_each_listed(list, decisions.open, [&](uint32_t other) { rivals |= 1u << lane_of(other); });
+      }
+      const bool is_kept = has_bit(settle_warp(is_open, rivals), lane());
+      if (has_turn) verdict = is_kept ? Verdict::kKept : Verdict::kRemoved;
+    }
+    __syncthreads();
+    if (has_turn) record();
+    __syncthreads();
+  }
+  return verdict == Verdict::kKept;
 }
 
 }  // namespace boxnms::cuda

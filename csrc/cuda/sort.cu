@@ -1,63 +1,118 @@
+// Merges sorted runs. An element's place is the sum of its places in the runs that are merged, and
+// a binary search finds each of those.
 #include "cuda/sort.cuh"
+
+#include <utility>
 
 namespace boxnms::cuda {
 namespace {
 
 constexpr int kMergeWarps = 8;
+// Merging more runs at once saves launches, but takes more searches for each halving of the runs.
+constexpr uint32_t kRunsPerLargeMerge = 4;
 
-// An element's place is the sum of its places in all chunks. A block takes 32 neighbours of one
-// chunk, whose searches touch the same lines, and its warps share out the chunks.
-__global__ void __launch_bounds__(kMergeWarps* kWarp)
-    merge_chunks(const uint64_t* keys, const uint32_t* values, const int count, uint32_t* order) {
+struct Merge {
+  Runs from;
+  Runs to;
+  uint32_t runs_at_once;
+  uint32_t team_size;  // The warps that share the searches for 32 elements.
+  uint32_t blocks_per_sequence;
+  uint32_t placed_sequences;  // How many of the first sequences write `places`.
+  uint32_t value_step;
+  uint32_t* places;
+};
+
+// The number of keys below `key`, or not above it if `counts_equal`.
+BOXNMS_DEVICE uint32_t count_before(const uint64_t* keys, uint32_t length, uint64_t key,
+                                    bool counts_equal) {
+  if (counts_equal && key == ~uint64_t{0}) return length;
+  const uint64_t bound = key + counts_equal;
+  uint32_t low = 0;
+  for (uint32_t high = length; low < high;) {
+    const uint32_t middle = (low + high) / 2;
+    if (keys[middle] < bound) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+// A team of warps takes 32 neighbours of one run, whose searches touch the same lines.
+__global__ void __launch_bounds__(kMergeWarps* kWarp, kMinBlocks) merge(const Merge job) {
   struct Places {
-    int of[kMergeWarps][kWarp];
+    uint32_t of[kMergeWarps][kWarp];
   };
   Places& places = shared<Places>();
-  const int i = blockIdx.x * kWarp + lane(), own = i - i % kSortChunk;
-  const uint64_t key = keys[lesser(i, count - 1)];
-  int place = 0;
-  for (int first = warp() * kSortChunk; first < count; first += kMergeWarps * kSortChunk) {
-    int low = first, high = lesser(first + kSortChunk, count);
-    if (first == own) low = high = i;
-    while (low < high) {
-      const int middle = low + (high - low) / 2;
-      if (first < own ? keys[middle] <= key : keys[middle] < key) {
-        low = middle + 1;
-      } else {
-        high = middle;
-      }
-    }
-    place += low - first;
+  const auto [sequence, block] = block_place(job.blocks_per_sequence);
+  const Runs from = job.from.of_sequence(sequence);
+  const Runs to = job.to.of_sequence(sequence);
+  const uint32_t team = (block * kMergeWarps + warp()) / job.team_size;
+  const uint32_t role = warp() % job.team_size;
+  const uint32_t position = team * kWarp + lane();
+  const uint32_t own_run = lesser(position / from.spacing, from.count - 1);
+  const uint32_t place_in_run = position - own_run * from.spacing;
+  const uint32_t new_run = own_run / job.runs_at_once;
+  const uint32_t first_run = new_run * job.runs_at_once;
+  const uint32_t end_run = lesser(first_run + job.runs_at_once, from.count);
+
+  const bool is_present = place_in_run < from.lengths[own_run];
+  const uint64_t key = is_present ? from.keys[position] : 0;
+  uint32_t place = role == 0 ? place_in_run : 0;
+  for (uint32_t run = first_run + role; run < end_run && is_present; run += job.team_size) {
+    if (run == own_run) continue;
+    // Earlier runs have lower values, so their equal keys come first.
+    place += count_before(from.keys + run * from.spacing, from.lengths[run], key, run < own_run);
   }
   places.of[warp()][lane()] = place;
   __syncthreads();
-  if (warp() > 0 || i >= count) return;
-  for (int w = 1; w < kMergeWarps; ++w) place += places.of[w][lane()];
-  order[place] = values[i];
+  if (role > 0) return;
+
+  if (team * kWarp == first_run * from.spacing) {
+    uint32_t length = 0;
+    for (uint32_t run = first_run + lane(); run < end_run; run += kWarp) length += from.lengths[run];
+    length = warp_sums(length).total;
+    if (lane() == 0) to.lengths[new_run] = length;
+  }
+  if (!is_present) return;
+  for (uint32_t mate = 1; mate < job.team_size; ++mate) place += places.of[warp() + mate][lane()];
+  const uint32_t value = from.values[position];
+  to.keys[new_run * to.spacing + place] = key;
+  to.values[new_run * to.spacing + place] = value;
+  if (sequence < job.placed_sequences) {
+    job.places[int64_t{sequence} * from.entries + value / job.value_step] = place;
+  }
 }
 
 }  // namespace
 
-Sorter::Sorter(int count, Context& context) : context_(context), count_(count) {
-  if (count <= kSortChunk) return;
-  keys_ = context.allocate<uint64_t>(count);
-  values_ = context.allocate<uint32_t>(count);
+Runs Sorter::allocate_runs(uint32_t entries) const {
+  const uint32_t count = ceil_div<uint32_t>(entries, kSortChunk);
+  return {entries,
+          count,
+          kSortChunk,
+          context_.allocate<uint32_t>(sequences_ * count),
+          context_.allocate<uint64_t>(sequences_ * entries),
+          context_.allocate<uint32_t>(sequences_ * entries)};
 }
 
-void Sorter::merge(uint32_t* order) {
-  launch(merge_chunks, ceil_div(count_, kWarp), kMergeWarps * kWarp, context_.stream(), keys_,
-         values_, count_, order);
-}
-
-void Sorter::radix(uint32_t* order, int bits) {
-  if (!scratch_) {  // Sized for 64 bits, which need the most.
-    sorted_keys_ = context_.allocate<uint64_t>(count_);
-    radix_sort(nullptr, scratch_bytes_, keys_, sorted_keys_, values_, order, count_, 64,
-               context_.stream());
-    scratch_ = context_.allocate_bytes(scratch_bytes_);
-  }
-  size_t bytes = scratch_bytes_;
-  radix_sort(scratch_, bytes, keys_, sorted_keys_, values_, order, count_, bits, context_.stream());
+void Sorter::merge_runs(uint32_t* places, uint32_t value_step) {
+  if (runs_.count == 1 && !places) return;
+  const bool is_small = runs_.entries <= kMaxLaunchBound;
+  Runs spare = allocate_runs(runs_.entries);
+  do {
+    const uint32_t runs_at_once = is_small ? runs_.count : lesser(runs_.count, kRunsPerLargeMerge);
+    // A small sort cannot fill the GPU with one warp for 32 elements.
+    const uint32_t team_size = runs_at_once > kRunsPerLargeMerge ? kMergeWarps / 2 : 1;
+    const uint32_t blocks = ceil_div<uint32_t>(words_for(runs_.entries) * team_size, kMergeWarps);
+    spare.count = ceil_div(runs_.count, runs_at_once);
+    spare.spacing = runs_.spacing * runs_at_once;
+    const uint32_t placed_sequences = places && spare.count == 1 ? images_ : 0;
+    launch(merge, sequences_ * blocks, kMergeWarps * kWarp, context_.stream(),
+           Merge{runs_, spare, runs_at_once, team_size, blocks, placed_sequences, value_step, places});
+    std::swap(runs_, spare);
+  } while (runs_.count > 1);
 }
 
 }  // namespace boxnms::cuda

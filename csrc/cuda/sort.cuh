@@ -1,4 +1,7 @@
-// A stable device-wide sort. Small inputs are bound by launches, so they take one or two.
+// A sort of each image's entries that leaves out those which take no part. Blocks sort chunks, and
+// further launches merge them. Only the device knows how many entries take part, and the work
+// follows that number. Several orders of the same entries are sorted side by side, because for
+// ordinary sizes a launch costs more than the work in it.
 #pragma once
 
 #include "cuda/collectives.cuh"
@@ -7,63 +10,119 @@
 
 namespace boxnms::cuda {
 
-template <class KeyOf>
-__global__ void __launch_bounds__(kSortChunk)
-    sort_chunks(const KeyOf key_of, const int count, uint64_t* keys, uint32_t* values) {
-  const int i = grid_thread();
-  uint64_t key = i < count ? key_of(i) : ~uint64_t{0};
-  uint32_t value = i;
-  block_sort<kSortChunk>(key, value, lesser<int>(count - blockIdx.x * kSortChunk, kSortChunk));
-  if (i >= count) return;
-  values[i] = value;
-  if (keys) keys[i] = key;
+// Entries are sorted by key. Values must rise with the entries, and they break ties.
+struct Keyed {
+  uint64_t key;
+  uint32_t value;
+  uint32_t takes_part;
+
+  BOXNMS_DEVICE bool operator<(const Keyed& other) const {
+    return key < other.key || (key == other.key && value < other.value);
+  }
+};
+
+// Sorted runs. A sequence is one order of one image, and has room for all the image's entries.
+struct Runs {
+  uint32_t entries;
+  uint32_t count;     // Of runs in a sequence.
+  uint32_t spacing;   // Between the starts of two runs.
+  uint32_t* lengths;  // [order, image, run]
+  uint64_t* keys;     // [order, image, place]
+  uint32_t* values;   // [order, image, place]
+
+  BOXNMS_INLINE Runs of_sequence(int64_t sequence) const {
+    const int64_t first = sequence * entries;
+    return {entries, count, spacing, lengths + sequence * count, keys + first, values + first};
+  }
+};
+
+// The result of one order.
+struct Sorted {
+  uint32_t entries;
+  const uint32_t* counts;  // [image]; of the entries that take part
+  const uint32_t* values;  // [image, place]
+
+  BOXNMS_DEVICE uint32_t at(int64_t image, uint32_t place) const {
+    return values[image * entries + place];
+  }
+};
+
+// A bitonic sort of one entry a thread. Threads from `count` on must hold entries that sort last.
+BOXNMS_DEVICE Keyed sort_block(Keyed own, uint32_t count, Keyed* exchange) {
+  for (uint32_t run = 2; run / 2 < count; run *= 2) {
+    for (uint32_t distance = run / 2; distance > 0; distance /= 2) {
+      Keyed other = own;
+      if (distance < kWarp) {
+        other.key = from_partner(own.key, distance);
+        other.value = from_partner(own.value, distance);
+      } else {
+        __syncthreads();  // Before shared memory is reused.
+        exchange[thread()] = own;
+        __syncthreads();
+        other = exchange[thread() ^ distance];
+      }
+      const bool is_lower_thread = (thread() & distance) == 0;
+      const bool run_rises = (thread() & run) == 0;
+      const bool wants_lesser = is_lower_thread == run_rises;
+      if (wants_lesser == (other < own)) own = other;
+    }
+  }
+  return own;
 }
 
-inline constexpr int kKeyThreads = 256;
-
+// A block a chunk, with the orders along y.
 template <class KeyOf>
-__global__ void __launch_bounds__(kKeyThreads)
-    write_keys(const KeyOf key_of, const int count, uint64_t* keys, uint32_t* values) {
-  const int i = grid_thread();
-  if (i >= count) return;
-  keys[i] = key_of(i);
-  values[i] = i;
+__global__ void __launch_bounds__(kSortChunk, 1)
+    sort_chunks(const KeyOf key_of, const Runs all_runs, const uint32_t images) {
+  struct alignas(16) Exchange {
+    Keyed of[kSortChunk];
+  };
+  Keyed* exchange = shared<Exchange>().of;
+  const BlockPlace place = block_place(all_runs.count);
+  const Runs runs = all_runs.of_sequence(int64_t{blockIdx.y} * images + place.image);
+  const uint32_t entry = place.block * kSortChunk + thread();
+  Keyed own = entry < runs.entries ? key_of(blockIdx.y, place.image, entry) : Keyed{};
+
+  const Sums taking_part = block_votes(own.takes_part);
+  if (own.takes_part) exchange[taking_part.before] = own;
+  __syncthreads();
+  const bool is_filled = thread() < taking_part.total;
+  own = is_filled ? exchange[thread()] : Keyed{~uint64_t{0}, ~0u, false};
+  own = sort_block(own, taking_part.total, exchange);
+
+  if (thread() == 0) runs.lengths[place.block] = taking_part.total;
+  if (!is_filled) return;
+  runs.keys[entry] = own.key;
+  runs.values[entry] = own.value;
 }
 
-// Sorts arrays of one length, and reuses its scratch for each.
 class Sorter {
  public:
-  Sorter(int count, Context& context);
-
-  // The numbers below `count`, by the low `bits` of key_of(number) and then by number.
-  // Higher bits must not contradict that order.
+  // Queues the sorts. On the device, key_of(order, image, entry) gives a Keyed. Unless `places` is
+  // null, it gets the place of each value in the first order, as [image, value / value_step].
   template <class KeyOf>
-  uint32_t* order_by(const KeyOf& key_of, int bits) {
-    uint32_t* order = context_.allocate<uint32_t>(count_);
-    const int chunks = ceil_div(count_, kSortChunk);
-    if (chunks <= kMaxSortChunks) {
-      launch(sort_chunks<KeyOf>, chunks, kSortChunk, context_.stream(), key_of, count_, keys_,
-             chunks == 1 ? order : values_);
-      if (chunks > 1) merge(order);
-    } else {
-      launch(write_keys<KeyOf>, ceil_div(count_, kKeyThreads), kKeyThreads, context_.stream(),
-             key_of, count_, keys_, values_);
-      radix(order, bits);
-    }
-    return order;
+  Sorter(const KeyOf& key_of, int orders, int64_t images, uint32_t entries, Context& context,
+         uint32_t* places = nullptr, uint32_t value_step = 1)
+      : context_(context), images_(images), sequences_(orders * images) {
+    runs_ = allocate_runs(entries);
+    launch(sort_chunks<KeyOf>, dim3(images * runs_.count, orders), kSortChunk, context.stream(),
+           key_of, runs_, images);
+    merge_runs(places, value_step);
+  }
+
+  Sorted order(int number) const {
+    const Runs first_image = runs_.of_sequence(number * images_);
+    return {runs_.entries, first_image.lengths, first_image.values};
   }
 
  private:
-  void merge(uint32_t* order);
-  void radix(uint32_t* order, int bits);
+  Runs allocate_runs(uint32_t entries) const;
+  void merge_runs(uint32_t* places, uint32_t value_step);
 
   Context& context_;
-  int count_;
-  uint64_t* keys_ = nullptr;
-  uint32_t* values_ = nullptr;
-  uint64_t* sorted_keys_ = nullptr;
-  void* scratch_ = nullptr;
-  size_t scratch_bytes_ = 0;
+  const int64_t images_;
+  const int64_t sequences_;
+  Runs runs_;
 };
 
 }  // namespace boxnms::cuda

@@ -1,130 +1,146 @@
-// The spatial index: a packed tree with 32 children a node, so that a warp tests a node at once and
-// a set of boxes is one mask word a node. All images and labels share one tree.
+// The spatial index: for each image, a packed tree with 32 children a node. So a warp tests a node
+// at once, and a set of members is one mask word a node. It holds decoded boxes, labels and tags,
+// and can be searched with any box. tree_builder.cuh makes one.
 #pragma once
 
-#include "cuda/candidates.cuh"
-#include "cuda/sort.cuh"
+#include "cuda/inputs.cuh"
 
 namespace boxnms::cuda {
 
-inline constexpr int kMaxLevels = 6;
+// Five levels of nodes, and 32 nodes in the top one, hold 2^30 members.
+inline constexpr int kMaxLevels = 5;
 
-// The boxes of all images, ranked image by image.
-struct Ranked {
-  GreedyJob job;
-  uint32_t entries;       // An image.
-  uint32_t count;         // In all.
-  const uint32_t* order;  // image * entries + entry, for each rank; null if they are equal.
+// A 16-bit hash of a label. Members are sorted by it, and labels that collide only cost time.
+BOXNMS_DEVICE uint32_t label_group(int64_t label) { return label * 0x9e3779b97f4a7c15ull >> 48; }
 
-  BOXNMS_DEVICE uint32_t image_of(uint32_t rank) const { return rank / entries; }
-  BOXNMS_DEVICE uint32_t first_rank(uint32_t rank) const { return rank - rank % entries; }
-  BOXNMS_DEVICE Entry entry(uint32_t rank) const {
-    return read_entry(job, job.scores.at(image_of(rank)), (order ? order[rank] : rank) % entries);
-  }
-};
-
-// A 16-bit hash of image and label. Boxes are sorted by it; those that collide only cost time.
-BOXNMS_DEVICE uint32_t group_of(uint32_t image, int64_t label) {
-  return (label * 0x9e3779b97f4a7c15ull + image * 0xd1342543de82ef95ull) >> 48;
-}
-
-// What a node knows of one child.
+// What is known of all members below a node.
 template <class Kind>
 struct alignas(16) Summary {
   BoundsOf<Kind> bounds;
-  uint32_t best_rank;
+  uint32_t least_tag;
   uint32_t first_group;
   uint32_t last_group;
 };
 
-// Level 0 has the leaves, whose children are boxes; a box's slot is 32 * leaf + lane. Level `top`
-// has one node.
+// Level 0 has the leaves, whose children are members; a member's slot is 32 * leaf + lane. A search
+// starts at level `top`, which has at most 32 nodes.
 struct Levels {
   int top;
   uint32_t start[kMaxLevels + 1];  // Of each level, in an array over all nodes.
 
-  BOXNMS_INLINE uint32_t node_count() const { return start[kMaxLevels]; }
-
-  // Calls step(level, start, end) for the levels from `first` to `top` while it returns true.
-  // Unrolled, so that `start` stays in constant memory.
-  template <class Step>
-  BOXNMS_DEVICE void climb(int first, Step step) const {
-    BOXNMS_UNROLL
+  explicit Levels(uint32_t capacity) : top(0), start{} {
+    uint32_t size = words_for(capacity);
     for (int level = 0; level < kMaxLevels; ++level) {
-      if (level < first) continue;
-      if (level > top || !step(level, start[level], start[level + 1])) break;
+      start[level + 1] = start[level] + size;
+      if (size > kWarp) top = level + 1;
+      size = size > kWarp ? words_for(size) : 0;
+    }
+  }
+
+  BOXNMS_INLINE uint32_t size(int level) const { return start[level + 1] - start[level]; }
+  BOXNMS_INLINE uint32_t node_count() const { return start[kMaxLevels]; }
+};
+
+// A set of one image's members. A node's word has a bit for each child that holds any. Updates are
+// atomic. No launch both updates a set and searches it, other than within one block across a
+// barrier.
+struct MemberSet {
+  unsigned* words;  // The leaves' words come first, so this is also a bitmap of slots.
+
+  BOXNMS_DEVICE void insert(const Levels& levels, uint32_t slot) const {
+    uint32_t child = slot;
+    BOXNMS_UNROLL
+    for (int level = 0; level < kMaxLevels && level <= levels.top; ++level) {
+      set_bit(words + levels.start[level], child);
+      child /= kWarp;
+    }
+  }
+
+  BOXNMS_DEVICE void erase(const Levels& levels, uint32_t slot) const {
+    uint32_t child = slot;
+    BOXNMS_UNROLL
+    for (int level = 0; level < kMaxLevels && level <= levels.top; ++level) {
+      const unsigned bit = 1u << child % kWarp;
+      child /= kWarp;
+      const bool was_last = atomicAnd(words + levels.start[level] + child, ~bit) == bit;
+      if (!was_last) return;
     }
   }
 };
 
-// A set of boxes. A node's word has a bit for each child that holds any. Updates are atomic, and no
-// launch both updates a set and searches it, other than within one block across a barrier.
-struct BoxSet {
-  unsigned* words;
-
-  BOXNMS_DEVICE void insert(const Levels& levels, uint32_t slot) const {
-    levels.climb(0, [&](int, uint32_t start, uint32_t) {
-      const unsigned before = atomicOr(words + start + slot / kWarp, 1u << slot % kWarp);
-      slot /= kWarp;
-      return before == 0;
-    });
-  }
-
-  BOXNMS_DEVICE void erase(const Levels& levels, uint32_t slot) const {
-    levels.climb(0, [&](int, uint32_t start, uint32_t) {
-      const unsigned bit = 1u << slot % kWarp;
-      slot /= kWarp;
-      return atomicAnd(words + start + slot, ~bit) == bit;
-    });
-  }
+template <class Kind>
+struct Query {
+  Member<Kind> member;
+  uint32_t tag_limit;  // Only members with a lower tag are wanted. A visitor may lower it.
 };
 
+// The trees of all images. Each has room for the same number of members, and holds its own count of
+// them in its first slots.
 template <class Kind>
 struct Tree {
   Levels levels;
-  Member<Kind>* members;     // For each slot.
-  Summary<Kind>* summaries;  // For each node.
-  uint32_t* slots;           // For each rank.
-  BoxSet candidates;
+  uint32_t capacity;
+  Member<Kind>* members;     // [image, slot]
+  Summary<Kind>* summaries;  // [image, node]
+  unsigned* occupied;        // [image, node]; the set of all members
 
-  struct Query {
-    Member<Kind> member;
+  BOXNMS_DEVICE const Member<Kind>& member(int64_t image, uint32_t slot) const {
+    return members[image * capacity + slot];
+  }
+
+  // One image's part of an array of sets, such as `occupied`.
+  BOXNMS_DEVICE MemberSet set(unsigned* sets, int64_t image) const {
+    return {sets + image * levels.node_count()};
+  }
+
+  // One warp, with the same query in each lane, calls visit(leaf, is_in_set) for each leaf that may
+  // hold a member of `set` which meets the criterion with the query. Each lane stands for one slot
+  // of the leaf. The search ends when `visit` returns true, which must be the same in each lane.
+  template <class Visit>
+  BOXNMS_DEVICE void search(const Criterion<Kind>& criterion, int64_t image, const MemberSet& set,
+                            const Query<Kind>& query, Visit visit) const {
+    const Search<Visit> search{levels, summaries + image * levels.node_count(), criterion, set,
+                               query,  label_group(query.member.label),         visit};
+    search.template among<kMaxLevels - 1>(0);
+  }
+
+ private:
+  template <class Visit>
+  struct Search {
+    const Levels& levels;
+    const Summary<Kind>* summaries;
+    const Criterion<Kind>& criterion;
+    const MemberSet& set;
+    const Query<Kind>& query;
     uint32_t group;
-    uint32_t rank_limit;  // Nodes with no rank below it are skipped. `visit` may lower it.
-  };
+    Visit& visit;
 
-  // One warp, with the same query in each lane, calls visit(slot, is_in_set) for each leaf that may
-  // hold a conflict within `set`, a slot a lane. Returns true as soon as `visit` does, which must
-  // be the same in each lane.
-  template <int kLevel = kMaxLevels - 1, class Visit>
-  BOXNMS_DEVICE bool search(const Criterion<Kind>& criterion, const BoxSet& set, Query& query,
-                            Visit visit, uint32_t node = 0) const {
-    const uint32_t child = node * kWarp + lane();
-    if constexpr (kLevel == 0) {
-      return visit(child, set.words[node] >> lane() & 1);
-    } else {
-      unsigned children = 1;
+    // Tests the 32 nodes of a level from `first` on, one a lane. Returns whether the search is over.
+    template <int kLevel>
+    BOXNMS_DEVICE bool among(uint32_t first) const {
+      unsigned word = 0;
+      unsigned promising = 1;  // Levels above the top pass the search straight down.
       if (kLevel <= levels.top) {
-        // Loaded whether or not it is in the set, so that the two loads overlap.
-        const Summary<Kind> summary =
-            summaries[lesser(levels.start[kLevel - 1] + child, levels.start[kLevel] - 1)];
-        children = set.words[levels.start[kLevel] + node];
-        children &=
-            ballot(summary.best_rank < query.rank_limit && summary.first_group <= query.group &&
-                   query.group <= summary.last_group &&
-                   criterion.may_suppress(query.member.box, summary.bounds));
+        const bool exists = first + lane() < levels.size(kLevel);
+        const uint32_t node = levels.start[kLevel] + (exists ? first + lane() : first);
+        const Summary<Kind> summary = summaries[node];
+        word = set.words[node];
+        // The operators are bitwise so that all loads are in flight together.
+        promising = ballot(exists & (word != 0) & (summary.least_tag < query.tag_limit) &
+                           (summary.first_group <= group) & (group <= summary.last_group) &
+                           criterion.may_suppress(query.member.box, summary.bounds));
       }
-      for (; children; children &= children - 1) {
-        if (search<kLevel - 1>(criterion, set, query, visit, node * kWarp + lowest_bit(children))) {
-          return true;
+      for (; promising; promising = without_lowest_bit(promising)) {
+        const uint32_t holder = lowest_bit(promising);
+        if constexpr (kLevel == 0) {
+          if (visit(first + holder, has_bit(from_lane(word, holder), lane()))) return true;
+        } else {
+          if (among<kLevel - 1>((first + holder) * kWarp)) return true;
         }
       }
       return false;
     }
-  }
+  };
 };
-
-template <class Kind>
-Tree<Kind> build_tree(const Ranked& ranked, Sorter& sorter, Context& context);
 
 }  // namespace boxnms::cuda

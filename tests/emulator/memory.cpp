@@ -15,23 +15,30 @@ namespace {
 
 constexpr size_t kMaxSharedBytes = 48 << 10;
 constexpr int kPoison = 0xa5;
-constexpr uint16_t kSeveralThreads = 0xffff;
+constexpr uint16_t kSeveral = 0xffff;
 
-// The clock ticks at each launch, block and barrier. Time 0 is never.
-uint32_t now, launch_time, block_time;
+// The clock ticks at each launch, block and barrier, also a warp's. Time 0 is never.
+uint32_t now, launch_time, block_time, barrier_time;
+uint32_t warp_barrier_times[32];
 bool synchronized;
 
 // The accesses of one sort to one granule. Keeps what a later access is most likely to race with.
 struct Trace {
   uint32_t time;
+  uint16_t warp;
   uint16_t thread;
 
   bool by_other_block() const { return time >= launch_time && time < block_time; }
-  bool by_other_thread() const { return time == now && thread != threadIdx.x; }
+  bool by_other_warp() const { return time >= barrier_time && warp != threadIdx.x / 32; }
+  bool by_other_thread() const {
+    const uint32_t ordered_until = std::max(barrier_time, warp_barrier_times[threadIdx.x / 32]);
+    return by_other_warp() || (time >= ordered_until && thread != threadIdx.x);
+  }
 
   void add() {
     if (by_other_block()) return;
-    thread = by_other_thread() ? kSeveralThreads : threadIdx.x;
+    thread = by_other_thread() ? kSeveral : threadIdx.x;
+    warp = by_other_warp() ? kSeveral : threadIdx.x / 32;
     time = now;
   }
 };
@@ -121,7 +128,8 @@ void* shared_instance(const void* type, size_t bytes) {
 
 void release_regions() {
   regions.clear();
-  now = launch_time = block_time = 0;
+  now = launch_time = block_time = barrier_time = 0;
+  std::fill_n(warp_barrier_times, 32, 0);
 }
 
 void check_access(const void* address, size_t bytes, Use use) {
@@ -148,16 +156,6 @@ void check_access(const void* address, size_t bytes, Use use) {
   for (Cell* cell = first; cell != last; ++cell) check_races(*cell, use);
 }
 
-void check_bulk_access(const void* address, size_t bytes, Use use) {
-  Region* region = find_region(address, bytes);
-  if (!region) fail("out-of-bounds memset or sort");
-  throw_if_failed();
-  if (use != Use::kWrite) return;
-  const auto [first, last] = region->cells_at(address, bytes);
-  ++now;
-  for (Cell* cell = first; cell != last; ++cell) cell->of[static_cast<int>(use)].time = now;
-}
-
 void note_launch() {
   launch_time = now + 1;
   synchronized = false;
@@ -166,13 +164,15 @@ void note_launch() {
 }
 
 void note_block() {
-  block_time = ++now;
+  block_time = barrier_time = ++now;
   for (Region& region : regions) {
     if (region.space == Space::kShared) region.poison();
   }
 }
 
-void note_barrier() { ++now; }
+void note_barrier() { barrier_time = ++now; }
+
+void note_warp_barrier(int warp) { warp_barrier_times[warp] = ++now; }
 
 void note_sync() { synchronized = true; }
 

@@ -43,6 +43,7 @@ Jump scheduler;
 Fiber* running;
 Closure kernel;
 uint32_t exchanged[32];
+int barrier_votes;
 std::string failure;
 
 [[noreturn]] __attribute__((noinline)) void jump(Jump to) { __builtin_longjmp(to, 1); }
@@ -111,6 +112,7 @@ void run_warp(int first, std::minstd_rand& random) {
     if (!exchanges) return;
     ++counters.warp_operations;
     if (!agree(lanes, 32)) refuse("a warp operation's mask names a lane that does not execute it");
+    if (lanes[0].operation == kWarpBarrier) note_warp_barrier(first / 32);
     for (int lane = 0; lane < 32; ++lane) exchanged[lane] = lanes[lane].value;
   }
 }
@@ -126,6 +128,7 @@ int64_t run_block(int threads, std::minstd_rand& random) {
     for (int k = 0; k < threads / 32; ++k) run_warp(warps[k] * 32, random);
     if (!agree(fibers, threads)) refuse("divergent barrier: not every thread reaches the same one");
     if (fibers[0].state == State::kDone) return barriers;
+    barrier_votes = std::count_if(fibers, fibers + threads, [](Fiber& fiber) { return fiber.value; });
     note_barrier();
   }
 }
@@ -160,7 +163,13 @@ void block_barrier(const char* file, int line) {
   wait(State::kAtBarrier, line);
 }
 
-const uint32_t* warp_exchange(int operation, unsigned mask, uint32_t value) {
+int count_at_barrier(bool vote, int line) {
+  running->value = vote;
+  wait(State::kAtBarrier, line);
+  return barrier_votes;
+}
+
+const uint32_t* warp_exchange(WarpOperation operation, unsigned mask, uint32_t value) {
   if (mask != 0xffffffffu) fail("a warp operation's mask is not the whole warp");
   running->value = value;
   wait(State::kAtWarpOperation, operation);
@@ -185,7 +194,9 @@ void run_grid(dim3 blocks, int threads, Closure closure) {
   int64_t barriers = 0;
   for (const int64_t block : order) {
     blockIdx = dim3(block % blocks.x, block / blocks.x % blocks.y, block / blocks.x / blocks.y);
+    const int64_t earlier_tests = counters.pair_tests;
     barriers = std::max(barriers, run_block(threads, random));
+    counters.most_pair_tests = std::max(counters.most_pair_tests, counters.pair_tests - earlier_tests);
   }
   counters.barriers += barriers;
 }

@@ -17,15 +17,16 @@ namespace emulator {
 // tests/emulation.py mirrors these two.
 struct Settings {
   int64_t seed;
+  int64_t multiprocessors;
   int64_t scratch_shortfall;  // Bytes taken off the end of each scratch array.
   char removed_barrier[64];   // "file.cu:line"
 };
 
 struct Counters {
-  int64_t launches;       // With memsets. A CUB sort is not counted here.
-  int64_t library_sorts;  // Calls of CUB.
+  int64_t launches;
   int64_t syncs;
   int64_t pair_tests;
+  int64_t most_pair_tests;  // Of any one block.
   int64_t warp_operations;  // Ballots and shuffles; a tree search has one for each node.
   int64_t barriers;         // In a row: each launch adds the most that one of its blocks passed.
   int64_t scratch_bytes;
@@ -47,8 +48,11 @@ struct Closure {
 };
 void run_grid(dim3 blocks, int threads, Closure kernel);
 void block_barrier(const char* file, int line);
-// Waits for the whole warp, and gives what each lane passed.
-const uint32_t* warp_exchange(int operation, unsigned mask, uint32_t value);
+// A barrier that also gives the number of threads that vote.
+int count_at_barrier(bool vote, int line);
+enum WarpOperation { kBallot, kShuffle, kShuffleXor, kShuffleUp, kWarpBarrier };
+// Waits for the whole warp, and gives what each lane passed. Only kWarpBarrier orders memory.
+const uint32_t* warp_exchange(WarpOperation operation, unsigned mask, uint32_t value);
 bool in_kernel();
 bool is_thread_private(const void* address);
 
@@ -65,12 +69,11 @@ void* shared_instance(const void* type, size_t bytes);
 void release_regions();
 
 void check_access(const void* address, size_t bytes, Use use);
-// For memsets and library calls, which run as a launch of their own.
-void check_bulk_access(const void* address, size_t bytes, Use use);
 
 void note_launch();
 void note_block();
 void note_barrier();
+void note_warp_barrier(int warp);
 void note_sync();
 
 }  // namespace emulator

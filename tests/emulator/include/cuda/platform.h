@@ -9,16 +9,22 @@
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __grid_constant__
 #define __syncthreads() emulator::block_barrier(__FILE__, __LINE__)
+#define __syncthreads_count(vote) emulator::count_at_barrier(vote, __LINE__)
+#define __syncthreads_or(vote) (__syncthreads_count(vote) > 0)
 
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+inline int __clzll(uint64_t bits) { return bits ? __builtin_clzll(bits) : 64; }
 
+void __syncwarp();
 unsigned __ballot_sync(unsigned mask, bool vote);
 unsigned __shfl_sync(unsigned mask, unsigned value, int lane);
 unsigned __shfl_xor_sync(unsigned mask, unsigned value, int distance);
 unsigned __shfl_up_sync(unsigned mask, unsigned value, int distance);
 unsigned atomicAdd(unsigned* word, unsigned value);
+unsigned atomicSub(unsigned* word, unsigned value);
 unsigned atomicOr(unsigned* word, unsigned value);
 unsigned atomicAnd(unsigned* word, unsigned value);
 
@@ -54,10 +60,7 @@ void store_16_bytes(T* to, const T& value) {
 }
 
 void note_pair_test();
-void zero(void* memory, size_t bytes, Stream stream);
 void synchronize(Stream stream);
-void radix_sort(void* scratch, size_t& scratch_bytes, const uint64_t* keys, uint64_t* sorted_keys,
-                const uint32_t* values, uint32_t* sorted_values, int count, int bits,
-                Stream stream);
+int multiprocessor_count();
 
 }  // namespace boxnms::cuda

@@ -3,13 +3,17 @@
 
 namespace boxnms::cuda {
 
-inline constexpr int kWindow = 64;
-inline constexpr int kMinPool = 128;
-inline constexpr int kMaxSelfFiltered = 96;
-inline constexpr int kMaxBlockOutput = 48;
-inline constexpr int kMaxMasked = 192;
+inline constexpr int kWindow = 128;
+inline constexpr int kMaxAllPairs = 160;
+inline constexpr int kMaxAllPairsInAnyBatch = 40;
+inline constexpr int kMaxBatch = 96;
+inline constexpr int kMaxSmallHeadCap = 40;
+inline constexpr int kMaxHeadCap = 100;
 inline constexpr int kSortChunk = 64;
-inline constexpr int kMaxSortChunks = 10;
 inline constexpr int kMaxLaunchBound = 512;
+inline constexpr int kLongList = 3;
+inline constexpr int kShortList = 2;
+inline constexpr int kSoftWindow = 32;
+inline constexpr int kMaxSharedSet = 192;
 
 }  // namespace boxnms::cuda

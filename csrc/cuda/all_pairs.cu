@@ -1,0 +1,170 @@
+// A few thousand boxes, or a given matrix, in two launches: the whole GPU builds the lists, and one
+// block an image resolves them. A node is a box's index.
+#include "cuda/all_pairs.cuh"
+
+#include "cuda/limits.h"
+#include "cuda/paths.h"
+
+namespace boxnms::cuda {
+namespace {
+
+// One block fills a multiprocessor, so that each decodes the boxes only once. Float64 geometry needs
+// too many registers for the largest block.
+template <class Kind>
+constexpr int kLinkThreads = sizeof(typename Kind::Real) == 4 ? 1024 : 512;
+constexpr int kOverlapsThreads = 512;
+
+template <class Kind>
+__global__ void __launch_bounds__(kLinkThreads<Kind>, 1)
+    link_boxes(const GreedyJob job, const Criterion<Kind> criterion, const RankedGraph graph,
+               const uint32_t group_size, const uint32_t groups) {
+  const BlockPlace place = block_place(groups);
+  const Image image(job, place.image);
+  const auto read = [&](uint32_t node) -> Contender<Kind> {
+    const uint64_t key = load_score_key(image.scores, image.scores.offset(node));
+    Member<Kind> member = read_member<Kind>(image.boxes, image.labels, node, 0, job.geometry);
+    member.tag = node;
+    return {member, ranking_key(job.candidates, key, node), job.candidates.contains(key)};
+  };
+  const GroupLinker<Kind, kMaxAllPairs> linker(criterion, job.candidates.wide, graph.capacity,
+                                               place.block * group_size, group_size);
+  linker.link(graph.of_image(place.image), read);
+}
+
+// A block takes 32 columns, one a lane, and its warps share out the rows. It reads the scores once
+// to rank its columns, and then the matrix.
+__global__ void __launch_bounds__(kOverlapsThreads, 1)
+    link_overlaps(const OverlapsJob job, const RankedGraph graph) {
+  struct Totals {
+    uint32_t ranks[kWarp];
+    uint32_t lengths[kWarp];
+    uint32_t candidates[kWarp];
+  };
+  Totals& totals = shared<Totals>();
+  if (warp() == 0) totals.ranks[lane()] = totals.lengths[lane()] = totals.candidates[lane()] = 0;
+  __syncthreads();
+
+  const uint32_t nodes = graph.capacity;
+  const auto key_of = [&](uint32_t node) {
+    return load_score_key(job.scores, job.scores.offset(lesser(node, nodes - 1)));
+  };
+  const uint32_t column = blockIdx.x * kWarp + lane();
+  const uint64_t own_key = key_of(column);
+  const bool is_candidate = column < nodes && job.candidates.contains(own_key);
+  // Calls use(word, its candidates, those of them that are better than this lane's column).
+  const auto for_each_word = [&](auto use) {
+    for (uint32_t word = warp(); word < words_for(nodes); word += warp_count()) {
+      const uint32_t first = word * kWarp;
+      const uint64_t lane_key = key_of(first + lane());
+      const unsigned candidates = ballot(first + lane() < nodes && job.candidates.contains(lane_key));
+      unsigned better = 0;
+      for (uint32_t bit = 0; bit < kWarp; ++bit) {
+        const uint64_t key = from_lane(lane_key, bit);
+        better |= unsigned{key < own_key || (key == own_key && first + bit < column)} << bit;
+      }
+      use(word, candidates, is_candidate ? better & candidates : 0);
+    }
+  };
+
+  for_each_word([&](uint32_t, unsigned candidates, unsigned better) {
+    atomicAdd(totals.candidates + lane(), __popc(candidates));
+    atomicAdd(totals.ranks + lane(), __popc(better));
+  });
+  __syncthreads();
+
+  const uint32_t rank = totals.ranks[lane()];
+  for_each_word([&](uint32_t word, unsigned, unsigned better) {
+    if (!better) return;
+    unsigned bits = 0;
+    job.overlaps.visit([&](auto* typed) {
+      using Real = std::conditional_t<std::is_same_v<decltype(typed), const double*>, double, float>;
+      for (uint32_t bit = 0; bit < lesser<uint32_t>(nodes - word * kWarp, kWarp); ++bit) {
+        const Real overlap = typed[job.overlaps.offset(word * kWarp + bit, column)];
+        bits |= unsigned{overlap > static_cast<Real>(job.threshold)} << bit;
+      }
+    });
+    bits &= better;
+    if (bits) graph.list(rank)[atomicAdd(totals.lengths + lane(), 1u)] = {word, bits};
+  });
+  __syncthreads();
+
+  if (warp() == 0 && is_candidate) graph.set_row(rank, column, totals.lengths[lane()]);
+  if (grid_thread() == 0) *graph.count = totals.candidates[0];
+}
+
+// A block an image. `large_decisions` is null unless they do not fit in shared memory, which only
+// the one image of a given matrix can need.
+__global__ void __launch_bounds__(kWindow, 1)
+    resolve_kept(const RankedGraph graphs, const Decisions large_decisions,
+                 const uint32_t max_output, const PaddedOutput output) {
+  const int64_t image = blockIdx.x;
+  const RankedGraph graph = graphs.of_image(image);
+  const Decisions decisions =
+      large_decisions.kept ? large_decisions : shared_decisions<kMaxSharedSet>();
+  int64_t* indices = output.indices + image * output.slots;
+  uint32_t filled = 0;
+  resolve_graph(graph, graph.capacity, decisions, [&](const Resolved& own) {
+    const Sums kept = block_votes(own.is_kept);
+    const uint32_t slot = filled + kept.before;
+    if (own.is_kept && slot < max_output) indices[slot] = own.node;
+    filled = lesser(filled + kept.total, max_output);
+    return filled < max_output;
+  });
+  if (thread() == 0) output.counts[image] = filled;
+  for (int64_t slot = filled + thread(); slot < output.slots; slot += blockDim.x) indices[slot] = -1;
+}
+
+// One block.
+__global__ void __launch_bounds__(kWindow, 1)
+    resolve_groups(const RankedGraph graph, int64_t* groups) {
+  for (uint32_t node = thread(); node < graph.capacity; node += blockDim.x) groups[node] = -1;
+  const Decisions decisions = shared_decisions<kMaxAllPairs>();
+  resolve_graph(graph, graph.capacity, decisions, [&](const Resolved& own) {
+    if (!own.is_present) return true;
+    uint32_t best_rank = graph.ranks[own.node];
+    for_each_listed(own.list, decisions.kept,
+                    [&](uint32_t other) { best_rank = lesser(best_rank, graph.ranks[other]); });
+    groups[own.node] = graph.rows[best_rank].node;
+    return true;
+  });
+}
+
+void resolve(const RankedGraph& graph, int64_t images, int64_t max_output, const Results& results,
+             Context& context) {
+  const uint32_t words = words_for(graph.capacity);
+  const int threads = lesser<uint32_t>(words * kWarp, kWindow);
+  if (results.groups) {
+    return launch(resolve_groups, 1, threads, context.stream(), graph, results.groups);
+  }
+  Decisions large_decisions{};
+  if (graph.capacity > kMaxSharedSet) {
+    large_decisions = {context.allocate<unsigned>(words), context.allocate<unsigned>(words)};
+  }
+  launch(resolve_kept, images, threads, context.stream(), graph, large_decisions, max_output,
+         results.kept);
+}
+
+}  // namespace
+
+void run_all_pairs(const GreedyJob& job, const Results& results, Context& context) {
+  const uint32_t nodes = job.anchors;
+  const RankedGraph graph = RankedGraph::allocate(job.images, nodes, context);
+  const int64_t blocks_per_image = greater<int64_t>(multiprocessor_count() / job.images, 1);
+  const uint32_t group_size = group_size_for(nodes, blocks_per_image);
+  const uint32_t groups = ceil_div(nodes, group_size);
+  visit_kind(job.geometry, [&](auto kind) {
+    using Kind = decltype(kind);
+    const int threads = lesser<uint32_t>((words_for(nodes) + 1) * kWarp, kLinkThreads<Kind>);
+    launch(link_boxes<Kind>, job.images * groups, threads, context.stream(), job,
+           Criterion<Kind>(job.geometry, job.iou_threshold), graph, group_size, groups);
+  });
+  resolve(graph, job.images, job.max_output, results, context);
+}
+
+void run_all_pairs(const OverlapsJob& job, const Results& results, Context& context) {
+  const RankedGraph graph = RankedGraph::allocate(1, job.count, context);
+  launch(link_overlaps, words_for(job.count), kOverlapsThreads, context.stream(), job, graph);
+  resolve(graph, 1, job.max_output, results, context);
+}
+
+}  // namespace boxnms::cuda

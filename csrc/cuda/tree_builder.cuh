@@ -1,0 +1,161 @@
+// Builds a Tree. Its user sorts boxes by spatial_key, and hands over that order with a function
+// that reads a member.
+#pragma once
+
+#include "cuda/sort.cuh"
+#include "cuda/tree.cuh"
+
+namespace boxnms::cuda {
+
+// Appends a cell's place along a curve to `key`: Hilbert's curve in the first two dimensions, which
+// never jumps, and Morton's in a third.
+template <int kDims>
+BOXNMS_DEVICE uint64_t append_curve(uint64_t key, const uint32_t (&cell)[kDims], int bits) {
+  uint32_t x = cell[0];
+  uint32_t y = cell[1];
+  BOXNMS_UNROLL
+  for (int bit = bits - 1; bit >= 0; --bit) {
+    const uint32_t is_right = has_bit(x, bit);
+    const uint32_t is_upper = has_bit(y, bit);
+    const uint32_t quadrant = (3 * is_right) ^ is_upper;
+    key = key << 2 | quadrant;
+    if constexpr (kDims == 3) key = key << 1 | has_bit(cell[2], bit);
+    if (is_upper) continue;
+    // The curve is mirrored in the two lower quadrants, along one diagonal or the other.
+    const uint32_t flip = is_right ? ~0u : 0u;
+    const uint32_t old_x = x;
+    x = y ^ flip;
+    y = old_x ^ flip;
+  }
+  return key;
+}
+
+// Spatial order: by label, then by a coarse class of size and of thinness, then along a curve
+// through the centres, which are counted in cells that suit the class and wrapped. It needs no
+// bounds of the scene, so outliers, clusters and units do not matter. It affects speed only.
+template <class Kind>
+BOXNMS_DEVICE uint64_t spatial_key(const Member<Kind>& member, float offset) {
+  constexpr int kDims = Kind::kDims;
+  // The label takes 16 bits of the key, the size 3, and the thinness 2 in each dimension.
+  constexpr int kCellBits = (64 - 16 - 3 - 2 * kDims) / kDims;
+  // A class spans this many octaves, such as 8 to 128, so that most scenes have only two or three.
+  constexpr int kOctaves = 4;
+  constexpr int kMantissaBits = 52;
+  constexpr int kLargestExponent = 2046;
+
+  const BoxOf<Kind>& box = member.box;
+  int exponents[kDims];  // Of the sides, biased as in a double.
+  int longest = 0;
+  BOXNMS_UNROLL
+  for (int d = 0; d < kDims; ++d) {
+    const double side = box.hi(d) - box.lo(d) + offset;
+    exponents[d] = bit_cast<uint64_t>(side) >> kMantissaBits & 0x7ff;
+    longest = greater(longest, exponents[d]);
+  }
+  const int size_class = (longest + 2) / kOctaves;
+  uint64_t key = label_group(member.label) << 3 | (size_class & 7);
+
+  uint32_t cell[kDims];
+  BOXNMS_UNROLL
+  for (int d = 0; d < kDims; ++d) {
+    const int thinness = (longest - exponents[d] + 1) / kOctaves;
+    key = key << 2 | (thinness & 3);
+    // A cell is half as long as the shortest side of the class.
+    const int shortest_exponent = greater(kOctaves * (size_class - thinness) - 2, 1);
+    const uint64_t inverse_exponent = kLargestExponent - shortest_exponent;
+    const double inverse_shortest = bit_cast<double>(inverse_exponent << kMantissaBits);
+    const double place = (double{box.lo(d)} + box.hi(d)) * inverse_shortest;
+    cell[d] = magnitude(place) < 0x1p62 ? static_cast<int64_t>(place) : 0;
+  }
+  return append_curve(key, cell, kCellBits);
+}
+
+// What a parent needs of one child.
+template <class Kind>
+struct Child {
+  Summary<Kind> summary;
+  bool is_occupied;
+};
+
+// A warp, with one child a lane, writes a node.
+template <class Kind>
+BOXNMS_DEVICE void write_node(const Tree<Kind>& tree, int64_t image, uint32_t node,
+                                     const Child<Kind>& child) {
+  const unsigned word = ballot(child.is_occupied);
+  Summary<Kind> summary{empty_bounds<typename Kind::Real, Kind::kDims>(), ~0u, ~0u, 0};
+  if (child.is_occupied) summary = child.summary;
+  if (word) {
+    summary = warp_reduce(summary, [](const Summary<Kind>& a, const Summary<Kind>& b) {
+      return Summary<Kind>{merged(a.bounds, b.bounds), lesser(a.least_tag, b.least_tag),
+                           lesser(a.first_group, b.first_group), greater(a.last_group, b.last_group)};
+    });
+  }
+  if (lane() == 0) {
+    tree.summaries[image * tree.levels.node_count() + node] = summary;
+    tree.occupied[image * tree.levels.node_count() + node] = word;
+  }
+}
+
+// A warp writes the node at `place` of a level, from the level below.
+template <class Kind>
+BOXNMS_DEVICE void write_parent(const Tree<Kind>& tree, int64_t image, uint32_t level_start,
+                                uint32_t child_level_start, uint32_t place) {
+  const uint32_t node = child_level_start + place * kWarp + lane();
+  const int64_t at = image * tree.levels.node_count() + node;
+  Child<Kind> child{};
+  if (node < level_start) child = {tree.summaries[at], tree.occupied[at] != 0};
+  write_node(tree, image, level_start + place, child);
+}
+
+inline constexpr int kBuildThreads = kWarp * kWarp;
+
+// A thread a slot. A block's leaves have one parent, which it also writes.
+template <class Kind, class Source>
+__global__ void __launch_bounds__(kBuildThreads, 1)
+    build_leaves(const Source source, const Sorted order, const Tree<Kind> tree,
+                 const uint32_t blocks_per_image) {
+  const auto [image, block] = block_place(blocks_per_image);
+  const uint32_t slot = block * kBuildThreads + thread();
+  if (slot / kWarp < tree.levels.size(0)) {
+    Child<Kind> child{};
+    if (slot < order.counts[image]) {
+      const Member<Kind> member = source(image, slot, order.at(image, slot));
+      tree.members[int64_t{image} * tree.capacity + slot] = member;
+      const uint32_t group = label_group(member.label);
+      child = {{bounds_of(member.box), member.tag, group, group}, true};
+    }
+    write_node(tree, image, slot / kWarp, child);
+  }
+  __syncthreads();
+  if (warp() == 0 && tree.levels.top > 0) write_parent(tree, image, tree.levels.start[1], 0, block);
+}
+
+// A warp a node.
+template <class Kind>
+__global__ void __launch_bounds__(kWarp)
+    build_level(const Tree<Kind> tree, const uint32_t start, const uint32_t child_level_start,
+                const uint32_t size) {
+  const auto [image, place] = block_place(size);
+  write_parent(tree, image, start, child_level_start, place);
+}
+
+// Queues one launch for up to 32,768 members an image, and one more for each level above that. On
+// the device, source(image, slot, value) gives the member for a value of the order.
+template <class Kind, class Source>
+Tree<Kind> build_tree(const Source& source, const Sorted& order, int64_t images, Context& context) {
+  const Levels levels(order.entries);
+  const Tree<Kind> tree{levels, order.entries, context.allocate<Member<Kind>>(images * order.entries),
+                        context.allocate<Summary<Kind>>(images * levels.node_count()),
+                        context.allocate<unsigned>(images * levels.node_count())};
+  const uint32_t blocks = ceil_div<uint32_t>(order.entries, kBuildThreads);
+  const int threads = lesser<uint32_t>(levels.size(0) * kWarp, kBuildThreads);
+  launch(build_leaves<Kind, Source>, images * blocks, threads, context.stream(), source, order, tree,
+         blocks);
+  for (int level = 2; level <= levels.top; ++level) {
+    launch(build_level<Kind>, images * levels.size(level), kWarp, context.stream(), tree,
+           levels.start[level], levels.start[level - 1], levels.size(level));
+  }
+  return tree;
+}
+
+}  // namespace boxnms::cuda
