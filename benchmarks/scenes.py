@@ -13,8 +13,8 @@ RECORDINGS = Path(__file__).parent / "data"
 
 @dataclass(frozen=True)
 class Scene:
-    boxes: Tensor  # [N, 4], or [B, A, 4] for a dense head
-    scores: Tensor  # [N], or [B, A, C]
+    boxes: Tensor  # [N, 4], or [B, N, 4] for a batch
+    scores: Tensor  # [N], [B, N] for proposals, or [B, N, C] for a dense head
     labels: Tensor | None = None
 
     def __len__(self) -> int:
@@ -146,6 +146,36 @@ def dense_head(images: int = 8, anchors: int = 8400, classes: int = 80, seed: in
         best = torch.where(torch.tensor(rng.random(anchors) < 0.85), best.clamp(max=0.2), best)
         scores[image, torch.arange(anchors), part.labels] = best
     return Scene(torch.stack([part.boxes for part in parts]), scores)
+
+
+def proposals(images: int, count: int, seed: int = 0) -> Scene:
+    """Like a region proposal network's output: boxes [images, count, 4] and scores [images, count].
+
+    Each 1333 x 800 image has clusters of jittered boxes, about 16 to 512 pixels a side. A few
+    clusters are large and score well, as objects do, and many are small, as background is.
+    """
+    rng = np.random.default_rng(seed)
+    image_size = np.array([1333.0, 800.0])
+    clusters = max(count // 20, 1)
+    boxes = np.empty((images, count, 4))
+    scores = np.empty((images, count))
+    for image in range(images):
+        cluster_centres = rng.random((clusters, 2)) * image_size
+        cluster_scales = 2 ** rng.uniform(4, 9, (clusters, 1))
+        cluster_sides = cluster_scales * np.exp(rng.normal(0, 0.25, (clusters, 2)))
+        # A low cluster number gets more boxes and better scores.
+        weakness = rng.random(count) ** 2
+        owner = (weakness * clusters).astype(int)
+        shifts = rng.normal(0, 0.1, (count, 2))
+        stretches = rng.normal(0, 0.12, (count, 2))
+        centres = cluster_centres[owner] + cluster_sides[owner] * shifts
+        sides = cluster_sides[owner] * np.exp(stretches)
+        boxes[image, :, :2] = np.clip(centres - sides / 2, 0, image_size)
+        boxes[image, :, 2:] = np.clip(centres + sides / 2, 0, image_size)
+        # A box that lies farther from its cluster's centre scores worse.
+        logits = 4 - 5 * weakness - 10 * np.hypot(*shifts.T) + rng.normal(0, 1, count)
+        scores[image] = 1 / (1 + np.exp(-logits))
+    return Scene(torch.tensor(boxes).float(), torch.tensor(scores).float())
 
 
 def in_format(boxes: Tensor, fmt: str) -> Tensor:
