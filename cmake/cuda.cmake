@@ -5,8 +5,9 @@ if(NOT "$ENV{TORCH_CUDA_ARCH_LIST}" STREQUAL "")  # "8.6 9.0+PTX", as for torch'
   list(TRANSFORM architectures REPLACE "^([0-9]+)\\.([0-9][af]?)$" "\\1\\2-real")
   list(TRANSFORM architectures REPLACE "^([0-9]+)\\.([0-9][af]?)\\+PTX$" "\\1\\2")
 else()
-  # Machine code for Turing to Hopper, and for Blackwell where nvcc has it; PTX for all that follow.
-  set(architectures 75-real 80-real 90)
+  # Machine code for Turing to Hopper, and for Blackwell where nvcc has it. The driver can compile
+  # PTX only for a card at least as new as its target, so the oldest architecture has the PTX.
+  set(architectures 75 80-real 90-real)
   execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-code OUTPUT_VARIABLE known)
   if(known MATCHES "sm_120")
     list(APPEND architectures 100-real 120-real)
