@@ -6,7 +6,9 @@ execute_process(
   COMMAND "${Python_EXECUTABLE}" "${CMAKE_CURRENT_LIST_DIR}/find_torch.py"
   OUTPUT_VARIABLE TORCH_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 
-add_library(boxnms_ops STATIC "${BOXNMS_CSRC}/ops/tensors.cpp" "${BOXNMS_CSRC}/ops/validation.cpp")
+add_library(boxnms_ops STATIC
+  "${BOXNMS_CSRC}/ops/devices.cpp" "${BOXNMS_CSRC}/ops/tensors.cpp" "${BOXNMS_CSRC}/ops/validation.cpp")
+target_link_libraries(boxnms_ops PUBLIC ${CMAKE_DL_LIBS})
 target_include_directories(boxnms_ops SYSTEM PUBLIC "${TORCH_ROOT}/include")
 target_compile_definitions(boxnms_ops PUBLIC TORCH_TARGET_VERSION=0x020b000000000000)
 

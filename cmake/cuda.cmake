@@ -19,7 +19,8 @@ set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 
 file(GLOB kernels CONFIGURE_DEPENDS "${BOXNMS_CSRC}/cuda/*.cu")
-add_library(boxnms_cuda SHARED ${kernels} "${BOXNMS_CSRC}/ops/cuda.cpp")
+add_library(boxnms_cuda SHARED
+  ${kernels} "${BOXNMS_CSRC}/ops/cuda.cpp" "${BOXNMS_CSRC}/ops/probe.cu")
 set(cuda_flags --fmad=false --expt-relaxed-constexpr -Xfatbin=-compress-all)
 option(TORCHNMS_STRICT "Fail on nvcc's warnings, and on a kernel that spills registers" OFF)
 if(TORCHNMS_STRICT)

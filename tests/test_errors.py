@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import torchnms
-from torchnms import _native
 
 BOXES, SCORES, NAN = torch.zeros(3, 4), torch.zeros(3), math.nan
 FLAT = {"boxes": BOXES, "scores": SCORES, "iou_threshold": 0.5}
@@ -145,6 +144,8 @@ def test_cuda_and_cpu_do_not_mix(needs_cuda):
         torchnms.nms(BOXES, SCORES, 0.5, SCORES.long().cuda())
 
 
-@pytest.mark.parametrize("name", _native.OPERATORS)
-def test_every_operator_answers_cuda_tensors(name):
-    assert torch._C._dispatch_has_kernel_for_dispatch_key(f"boxnms::{name}", "CUDA")
+def test_sparse_and_quantized_tensors_are_refused():
+    with pytest.raises(ValueError, match=r"boxes2 must have layout torch\.strided"):
+        torchnms.box_iou(BOXES, BOXES.to_sparse())
+    with pytest.raises(ValueError, match=r"scores must have a float16.*got QUInt8"):
+        torchnms.nms(BOXES, torch.quantize_per_tensor(SCORES, 1.0, 0, torch.quint8), 0.5)

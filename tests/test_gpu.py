@@ -4,7 +4,8 @@ import pytest
 import torch
 
 import torchnms
-from benchmarks.scenes import dense_head, hard_scenes, ordinary
+from benchmarks.scenes import dense_head, hard_scenes, ordinary, proposals
+from torchnms import _native
 
 from .cases import assert_same
 
@@ -18,6 +19,26 @@ def fixed_shapes(boxes, scores):
         torchnms.nms_padded(boxes, scores.amax(2), 0.5, 100),
         torchnms.nms_padded(boxes, scores.amax(2), 0.5, 5000),
     )
+
+
+def test_the_kernels_load_on_every_gpu():
+    """Otherwise the other tests would compare the CPU with itself."""
+    for index in range(torch.cuda.device_count()):
+        assert _native.cuda_obstacle(index) == ""
+
+
+def test_a_full_gpu_raises_torchs_own_error_and_recovers():
+    scene = ordinary(100)
+    on_gpu = scene.to("cuda")
+    with pytest.raises(torch.OutOfMemoryError, match="CUDA out of memory"):
+        torchnms.nms_padded(on_gpu.boxes, on_gpu.scores, 0.5, 2**40)
+    assert_same(*(torchnms.nms(s.boxes, s.scores, 0.5) for s in (on_gpu, scene)))
+
+
+def test_proposals_agree_with_the_cpu():
+    scene = proposals(16, 10_000)
+    on_gpu = scene.to("cuda")
+    assert_same(*(torchnms.nms_padded(s.boxes, s.scores, 0.7, 2000) for s in (on_gpu, scene)))
 
 
 def test_a_captured_graph_replays_on_new_data():

@@ -37,11 +37,7 @@ def test_an_sdist_installs_without_cuda_and_says_so(tmp_path):
         from torchnms.__main__ import self_check
         self_check("cpu")
         print(*torchnms.library_paths())
-        keys = torch.DispatchKeySet(torch.DispatchKey.CUDA)
-        try:
-            torch.ops.boxnms.nms.default.redispatch(keys, torch.ones(1, 4), torch.ones(1), 0.5)
-        except RuntimeError as error:
-            print(error)
+        print(torchnms._native.cuda_obstacle(0))
     """
     libraries, message = run_code(code, PYTHONPATH=str(tmp_path / "site")).splitlines()
     assert libraries == str(tmp_path / "site" / "torchnms" / "lib" / "libboxnms.so")

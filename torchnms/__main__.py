@@ -11,6 +11,8 @@ from . import _native
 
 def self_check(device: str) -> None:
     """Compares each size's path with greedy NMS on the IoU matrix, and the device with the CPU."""
+    if device != "cpu" and (obstacle := _native.cuda_obstacle(torch.device(device).index)):
+        raise RuntimeError(f"torchnms would compute on the CPU. {obstacle}")
     generator = torch.Generator().manual_seed(0)
     for count in (100, 2000, 5000):
         boxes = torch.rand(count, 4, generator=generator) * torch.tensor([500, 500, 40, 40]) + 8

@@ -1,9 +1,11 @@
 """Finds and loads the native libraries."""
 
 import ctypes
+import functools
+import warnings
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
-from typing import NoReturn
 
 import torch
 
@@ -24,7 +26,7 @@ _FOLDER = Path(str(_distribution.locate_file("torchnms/lib"))).absolute()
 _CPU = _FOLDER / "libboxnms.so"
 _CUDA = _FOLDER / "libboxnms_cuda.so"
 
-# The CUDA library cannot load beside a CPU-only torch.
+# The CUDA library cannot load beside a torch for the CPU only, or for ROCm.
 HAS_CUDA = _CUDA.exists() and torch.version.cuda is not None
 
 
@@ -38,14 +40,21 @@ def cmake_prefix_path() -> str:
     return str(_FOLDER / "cmake")
 
 
-def _ask(library: Path, name: str) -> str:
+@functools.cache
+def _text_function(library: Path, name: str) -> Callable[..., bytes | None]:
     function = getattr(ctypes.CDLL(str(library)), name)
     function.restype = ctypes.c_char_p
-    return (function() or b"none").decode()
+    return function
+
+
+def _ask(library: Path, name: str, *arguments: int) -> str:
+    """Calls a C function that returns text. A null pointer becomes an empty string."""
+    text = _text_function(library, name)(*arguments)
+    return text.decode() if text else ""
 
 
 def instruction_set() -> str:
-    return _ask(_CPU, "boxnms_instruction_set")
+    return _ask(_CPU, "boxnms_instruction_set") or "none"
 
 
 def cuda_architectures() -> str:
@@ -54,18 +63,25 @@ def cuda_architectures() -> str:
     return "built, but this torch has no CUDA" if _CUDA.exists() else "none"
 
 
-def _refuse_cuda(*args: object, **kwargs: object) -> NoReturn:
-    raise RuntimeError(
-        "torchnms got a CUDA tensor but was built without CUDA. Put nvcc on PATH and rebuild it "
-        "from its source folder: pip install --force-reinstall --no-deps --no-cache-dir ."
-    )
+def cuda_obstacle(device_index: int) -> str:
+    """Why the kernels cannot run on an NVIDIA GPU, or an empty string if they can.
+
+    This starts CUDA on that GPU, so it must not be called on import or by `patch_torchvision`.
+    """
+    if HAS_CUDA:
+        return _ask(_CUDA, "boxnms_cuda_obstacle", device_index)
+    return _ask(_CPU, "boxnms_missing_cuda_library")
+
+
+@ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+def _warn(message: bytes) -> None:
+    warnings.warn(message.decode(), stacklevel=1)
 
 
 for _path in library_paths():
     torch.ops.load_library(_path)
+ctypes.CDLL(str(_CPU)).boxnms_set_warn(_warn)
 
 library = torch.library.Library("boxnms", "FRAGMENT")
 for _name in OPERATORS:
     library.impl(_name, torch.library.fallthrough_kernel, "Autograd")
-    if not HAS_CUDA:
-        library.impl(_name, _refuse_cuda, "CUDA")

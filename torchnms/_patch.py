@@ -8,14 +8,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._native import HAS_CUDA
+from ._native import HAS_CUDA, cuda_obstacle
 
 _DEVICES = ("cpu", "cuda") if HAS_CUDA else ("cpu",)
 _undo = contextlib.ExitStack()
+_usable_gpus: set[int] = set()
+
+
+def _has_kernels_for(boxes: Tensor) -> bool:
+    """A GPU is asked at its first call, since asking while patching would start CUDA."""
+    if not (HAS_CUDA and boxes.is_cuda):
+        return boxes.is_cpu
+    index = boxes.get_device()
+    if index not in _usable_gpus and not cuda_obstacle(index):
+        _usable_gpus.add(index)
+    return index in _usable_gpus
 
 
 def _handles(boxes: Tensor, iou_threshold: float) -> bool:
-    return boxes.device.type in _DEVICES and not boxes.is_quantized and iou_threshold >= 0
+    return _has_kernels_for(boxes) and not boxes.is_quantized and iou_threshold >= 0
 
 
 def _nms_kernel(
@@ -48,7 +59,8 @@ def patch_torchvision() -> None:
     """Makes `torchvision.ops.nms` and `batched_nms` run on torchnms, in this process.
 
     It replaces the kernel of `torchvision::nms`, so it also reaches earlier imports and scripted
-    models. Calling it again changes nothing.
+    models. A device on which our kernels cannot run keeps torchvision's. Calling it again changes
+    nothing.
     """
     import torchvision
 

@@ -9,14 +9,9 @@ namespace boxnms::cuda {
 void check(cudaError_t status) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Or the next launch would report it again.
-  std::string message = std::string("CUDA error in torchnms: ") + cudaGetErrorString(status);
-  if (status == cudaErrorNoKernelImageForDevice) {
-    message += ". Reinstall it from source with TORCH_CUDA_ARCH_LIST set to this GPU's capability.";
-  }
-  if (status == cudaErrorInsufficientDriver) {
-    message += ". Update the driver, or reinstall it from source with the nvcc of torch's CUDA.";
-  }
-  throw std::runtime_error(message);
+  // It starts as torch's own message does, which is what handlers look for.
+  throw std::runtime_error(std::string("CUDA error: ") + cudaGetErrorString(status) +
+                           " (seen in torchnms)");
 }
 
 void zero(void* memory, size_t bytes, Stream stream) {

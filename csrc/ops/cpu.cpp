@@ -2,6 +2,7 @@
 #include "cpu/engine.h"
 #include "ops/operators.h"
 #include "ops/schemas.h"
+#include "ops/through_cpu.h"
 
 namespace boxnms::ops {
 namespace {
@@ -41,6 +42,11 @@ STABLE_TORCH_LIBRARY(boxnms, library) {
 }
 
 STABLE_TORCH_LIBRARY_IMPL(boxnms, CPU, library) { Operators<CpuBackend>::implement(library); }
+
+// Torch uses this key's kernel on every device that has none of its own.
+STABLE_TORCH_LIBRARY_IMPL(boxnms, CompositeExplicitAutograd, library) {
+  Operators<CpuBackend>::implement<ThroughCpu>(library);
+}
 
 }  // namespace boxnms::ops
 

@@ -19,17 +19,28 @@
 
 namespace boxnms::ops {
 
+// Registers an operator's function as it is.
+template <auto kFunction>
+struct Direct {
+  static void add(torch::stable::detail::StableLibrary& library, const char* name) {
+    library.impl(name, TORCH_BOX(kFunction));
+  }
+};
+
 template <class Backend>
 class Operators {
  public:
+  // Registers every operator. A `Kernel` other than Direct wraps each function in a step of its
+  // own.
+  template <template <auto> class Kernel = Direct>
   static void implement(torch::stable::detail::StableLibrary& library) {
-    library.impl("nms", TORCH_BOX(&nms));
-    library.impl("box_iou", TORCH_BOX(&box_iou));
-    library.impl("nms_padded", TORCH_BOX(&nms_padded));
-    library.impl("multiclass_nms", TORCH_BOX(&multiclass_nms));
-    library.impl("soft_nms", TORCH_BOX(&soft_nms));
-    library.impl("nms_groups", TORCH_BOX(&nms_groups));
-    library.impl("nms_from_overlaps", TORCH_BOX(&nms_from_overlaps));
+    Kernel<&nms>::add(library, "nms");
+    Kernel<&box_iou>::add(library, "box_iou");
+    Kernel<&nms_padded>::add(library, "nms_padded");
+    Kernel<&multiclass_nms>::add(library, "multiclass_nms");
+    Kernel<&soft_nms>::add(library, "soft_nms");
+    Kernel<&nms_groups>::add(library, "nms_groups");
+    Kernel<&nms_from_overlaps>::add(library, "nms_from_overlaps");
   }
 
  private:

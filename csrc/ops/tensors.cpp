@@ -1,7 +1,6 @@
 #include "ops/tensors.h"
 
 #include <algorithm>
-#include <vector>
 
 namespace boxnms::ops {
 namespace {
@@ -47,18 +46,20 @@ Dtype checked_dtype(const char* name, ScalarType type, Argument::Accepts accepts
                 "a float16, bfloat16, float32, float64 or integer dtype");
 }
 
-std::string describe_device(const Argument& argument) {
-  if (argument.device_type == aoti_torch_device_type_cpu()) return "cpu";
-  const bool cuda = argument.device_type == aoti_torch_device_type_cuda();
-  return (cuda ? "cuda:" : "accelerator:") + std::to_string(argument.device_index);
-}
-
 }  // namespace
 
-std::string describe(Sizes sizes) {
-  std::string text;
-  for (const int64_t size : sizes) text += (text.empty() ? "" : ", ") + std::to_string(size);
-  return "[" + text + "]";
+void check_same_device(const char* name, Device device, const char* other_name,
+                       Device other_device) {
+  if (device == other_device) return;
+  refuse(name, " must be on the same device as ", other_name, " (", describe(other_device),
+         "), got ", describe(device));
+}
+
+void check_dense_numbers(const char* name, const Tensor& tensor) {
+  int32_t layout;
+  TORCH_ERROR_CODE_CHECK(aoti_torch_get_layout(tensor.get(), &layout));
+  if (layout != aoti_torch_layout_strided()) refuse(name, " must have layout torch.strided");
+  checked_dtype(name, static_cast<ScalarType>(dtype_of(tensor)), Argument::Accepts::kNumbersOrBool);
 }
 
 Argument::Argument(const char* name, const Tensor& tensor, Accepts accepts)
@@ -66,9 +67,8 @@ Argument::Argument(const char* name, const Tensor& tensor, Accepts accepts)
       data(tensor.const_data_ptr()),
       sizes(tensor.sizes()),
       strides(tensor.strides().data()),
-      device_index(tensor.get_device_index()) {
-  TORCH_ERROR_CODE_CHECK(aoti_torch_get_dtype(tensor.get(), &torch_dtype));
-  TORCH_ERROR_CODE_CHECK(aoti_torch_get_device_type(tensor.get(), &device_type));
+      torch_dtype(dtype_of(tensor)),
+      device(Device::of(tensor.get())) {
   // ScalarType's numbers are those of torch's file formats. Tensor::scalar_type() would throw,
   // without the argument's name, for a dtype that is newer than the headers.
   dtype = checked_dtype(name, static_cast<ScalarType>(torch_dtype), accepts);
@@ -94,26 +94,6 @@ BatchedView Argument::batched(const View& first, int64_t trailing, Sizes batch) 
     result.byte_strides[result.rank++] = stride;
   }
   return result;
-}
-
-void Argument::check_same_device(const Argument& other) const {
-  if (device_type != other.device_type || device_index != other.device_index) {
-    refuse(name, " must be on the same device as ", other.name, " (", describe_device(other),
-           "), got ", describe_device(*this));
-  }
-}
-
-Tensor Argument::new_empty(Sizes shape, int32_t type) const {
-  std::vector<int64_t> steps(shape.size());
-  uint64_t step = 1;  // Unsigned: torch refuses a shape that overflows it.
-  for (size_t d = shape.size(); d-- > 0; step *= std::max<int64_t>(shape[d], 1)) steps[d] = step;
-  AtenTensorHandle handle;
-  if (aoti_torch_empty_strided(shape.size(), shape.data(), steps.data(), type, device_type,
-                               device_index, &handle) != AOTI_TORCH_SUCCESS) {
-    throw std::runtime_error("out of memory: cannot allocate a tensor of shape " + describe(shape) +
-                             " on " + describe_device(*this));
-  }
-  return Tensor(handle);
 }
 
 Tensor prefix(const Tensor& vector, int64_t count) {

@@ -9,12 +9,11 @@
 #include <string>
 
 #include "core/view.h"
+#include "ops/devices.h"
 
 namespace boxnms::ops {
 
 using torch::headeronly::ScalarType;
-using torch::stable::Tensor;
-using Sizes = torch::headeronly::IntHeaderOnlyArrayRef;
 
 // Raises ValueError in Python.
 template <class... Parts>
@@ -25,7 +24,11 @@ template <class... Parts>
   throw std::invalid_argument(message.str());
 }
 
-std::string describe(Sizes sizes);
+void check_same_device(const char* name, Device device, const char* other_name,
+                       Device other_device);
+
+// Refuses a tensor that no argument accepts on any device, such as a sparse or quantized one.
+void check_dense_numbers(const char* name, const Tensor& tensor);
 
 // A tensor argument with its properties read once. Refuses a dtype that the engines cannot read.
 struct Argument {
@@ -47,10 +50,12 @@ struct Argument {
   // `first` with this tensor's dimensions before the last `trailing`, broadcast to `batch`.
   BatchedView batched(const View& first, int64_t trailing, Sizes batch) const;
 
-  void check_same_device(const Argument& other) const;
+  void check_same_device(const Argument& other) const {
+    ops::check_same_device(name, device, other.name, other.device);
+  }
 
   // A contiguous tensor on this one's device.
-  Tensor new_empty(Sizes shape, int32_t torch_dtype) const;
+  Tensor new_empty(Sizes shape, int32_t type) const { return ops::new_empty(device, shape, type); }
 
   const char* name;
   const void* data;
@@ -58,8 +63,7 @@ struct Argument {
   const int64_t* strides;
   Dtype dtype;
   int32_t torch_dtype;
-  int32_t device_type;
-  int32_t device_index;
+  Device device;
 };
 
 // The first `count` elements of a vector.
