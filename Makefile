@@ -1,6 +1,7 @@
 # Every target but gpu-check sets up .venv and builds the package first.
 PYTHON ?= python3
 OUT ?= build/gpu-check
+DATA = benchmarks/data
 # Commands run with the environment's tools first on the path.
 IN_VENV = PATH="$(CURDIR)/.venv/bin:$$PATH"
 
@@ -38,7 +39,7 @@ portability: .venv/has-test
 
 # Offline, with the torch that $(PYTHON) already has.
 gpu-check:
-	$(PYTHON) benchmarks/gpu_check.py $(OUT) $(ARGS)
+	$(PYTHON) -m benchmarks.gpu_check "$(OUT)" --data "$(DATA)" $(ARGS)
 
 .venv/tools:
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv

@@ -18,6 +18,8 @@ SUITES = {
     suite.__name__: suite
     for suite in (
         nms_suites.recorded,
+        nms_suites.capped,
+        nms_suites.proposals,
         nms_suites.interfaces,
         other_suites.heads,
         other_suites.matrices,
@@ -54,6 +56,8 @@ def main() -> None:
         parser.error(f"no .npz recordings in {options.data}")
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch sees no GPU")
+    if options.device == "cuda" and (obstacle := _native.cuda_obstacle(0)):
+        parser.error(f"torchnms would compute on the CPU. {obstacle}")
     warnings.filterwarnings("ignore", ".*torch.jit.*")
     print(f"{hardware(options.device)}; torch {torch.__version__}\n")
     for name in options.suites:
@@ -63,11 +67,14 @@ def main() -> None:
             if re.search(options.match, c.name)
         ]
         rows = []
-        for case in tqdm(cases, desc=name, leave=False):
-            case.peers = {} if options.no_peers else case.peers
-            rows.append(harness.run(case, options.device, options.seconds, options.kernels))
-        if rows:
-            print(report.table(name, rows), flush=True)
+        try:
+            for case in (progress := tqdm(cases, desc=name, leave=False)):
+                progress.set_postfix_str(case.name)
+                case.peers = {} if options.no_peers else case.peers
+                rows.append(harness.run(case, options.device, options.seconds, options.kernels))
+        finally:  # A run that fails or is interrupted still shows the rows that it has.
+            if rows:
+                print(report.table(name, rows), flush=True)
         if name == "scaling" and options.plot:
             report.plot(rows, options.plot)
 

@@ -1,156 +1,121 @@
 """`make gpu-check`: builds, tests, sanitizes and benchmarks on the GPU at hand, offline.
 
-Writes seven files into the folder given. Each step has a time limit, and together they come to
-under eight minutes. A step that fails does not stop the later ones.
+It takes nine minutes at most, and writes seven files into the folder given. Only a failed build
+stops the later steps.
 """
 
+import argparse
 import os
+import resource
 import shutil
 import signal
-import subprocess
 import sys
-import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
+from . import steps
+from .scenes import RECORDINGS
+from .steps import Stage, Step
+
 ROOT = Path(__file__).absolute().parent.parent
 WORK = ROOT / "build" / "gpu"
-TOTAL_SECONDS = 470
+PYTHON = [sys.executable, "-m"]
 
 
-@dataclass
-class Step:
-    name: str
-    log: str
-    command: list[str]
-    seconds: float  # At most, and less if the total is nearly spent.
-    needs_gpu: bool = True
+def build() -> Step:
+    offline = ["--no-index", "--no-build-isolation", "--no-deps"]
+    folders = [f"--target={WORK / 'site'}", f"--config-settings=build-dir={WORK / 'build'}"]
+    command = [*PYTHON, "pip", "install", "-v", "--upgrade", *offline, *folders, "."]
+    return Step("build", command, "build.log")
 
 
-def steps(rehearsal: bool) -> list[Step]:
-    """A rehearsal runs the same commands on the CPU."""
-    device = "cpu" if rehearsal else "cuda"
-    python = [sys.executable, "-m"]
-    install = [
-        "pip",
-        "install",
-        "-v",
-        "--no-index",
-        "--no-build-isolation",
-        "--no-deps",
-        "--upgrade",
-    ]
-    install += [
-        "--target",
-        str(WORK / "site"),
-        f"--config-settings=build-dir={WORK / 'build'}",
-        ".",
-    ]
-    bench = [*python, "benchmarks", "--device", device, "--seconds", "0.05"]
-    bench += ["--no-peers"] * rehearsal  # A GPU machine need not have the CPU's peers.
-    sanitizer = shutil.which("compute-sanitizer") or str(
-        Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin", "compute-sanitizer")
+def tests(device: str) -> Step:
+    command = [*PYTHON, "pytest", "-q", "-n", "4", "-p", "benchmarks.prompt_failures"]
+    return Step("tests", [*command, "--backends", device], "tests.log")
+
+
+def sanitizer(tool: str, device: str) -> Step:
+    beside_nvcc = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin", "compute-sanitizer")
+    program = shutil.which("compute-sanitizer") or str(beside_nvcc)
+    command = [program, f"--tool={tool}", "--error-exitcode=1", *PYTHON, "tests.smoke", device]
+    # With this, every tensor and every array of scratch is an allocation of its exact size.
+    environment = {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    return Step(tool, command, "sanitizers.log", environment=environment)
+
+
+def plan(data: Path, device: str) -> list[Stage]:
+    """The stages, with what matters most first. Their times add up to nine minutes."""
+
+    def benchmark(name: str, suites: str, *options: str, tables: str = "benchmarks.md") -> Step:
+        command = [*PYTHON, "benchmarks", f"--device={device}", f"--data={data}", "--seconds=0.05"]
+        if device == "cpu":  # A machine with a GPU need not have the CPU's peers.
+            command.append("--no-peers")
+        command += [*options, "--suites", *suites.split()]
+        return Step(name, command, "benchmarks.log", tables)
+
+    self_check = Step("self-check", [*PYTHON, "torchnms"], "tests.log")
+    first_table = benchmark("first table", "recorded", "--match=IoU 0.5$")
+    tools = ("memcheck", "racecheck", "synccheck", "initcheck")
+    benchmarks = benchmark("benchmarks", "capped proposals heads matrices interfaces soft")
+    kernel_times = benchmark(
+        "kernel times",
+        "recorded capped proposals heads scaling",
+        "--kernels",
+        "--no-peers",
+        "--match=IoU 0.5$|cap 300$|images|score|^1,000,000",
+        tables="kernels.md",
     )
+    more_benchmarks = benchmark("more benchmarks", "scaling options variants rotated shapes")
     return [
-        Step("build", "build.log", [*python, *install], 200, needs_gpu=False),
-        Step("self-check", "tests.log", [*python, "torchnms"], 20),
-        Step("tests", "tests.log", [*python, "pytest", "-q", "-n", "4", "--backends", device], 110),
-        *(
-            Step(
-                tool,
-                "sanitizer.log",
-                [sanitizer, f"--tool={tool}", "--error-exitcode=1", *python, "tests.smoke", device],
-                30,
-            )
-            for tool in ("memcheck", "racecheck", "synccheck", "initcheck")
-        ),
-        Step(
-            "benchmarks",
-            "benchmarks.md",
-            [*bench, "--suites", "recorded", "heads", "matrices", "interfaces"],
-            70,
-        ),
-        Step(
-            "kernel times",
-            "kernels.md",
-            [
-                *bench,
-                "--kernels",
-                "--no-peers",
-                "--suites",
-                "recorded",
-                "heads",
-                "scaling",
-                "--match",
-                "0.5$|score|^1,000,000",
-            ],
-            40,
-        ),
-        Step(
-            "more benchmarks",
-            "more-benchmarks.md",
-            [*bench, "--suites", "scaling", "options", "variants", "rotated", "soft", "shapes"],
-            120,
-        ),
+        Stage(150, [build()], essential=True),
+        Stage(20, [self_check]),
+        Stage(30, [first_table]),
+        Stage(100, [tests(device)]),
+        Stage(70, [sanitizer(tool, device) for tool in tools]),
+        Stage(70, [benchmarks]),
+        Stage(40, [kernel_times]),
+        Stage(60, [more_benchmarks]),
     ]
 
 
-def run(step: Step, folder: Path, environment: dict[str, str], seconds: float) -> str:
-    if not shutil.which(step.command[0]):
-        return f"NOT RUN: {Path(step.command[0]).name} was not found"
-    if seconds < 3:
-        return "NOT RUN: no time left"
-    if step.log == "sanitizer.log":  # Torch's allocator would hide an overrun.
-        environment = {**environment, "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-    start = time.monotonic()
-    with open(folder / step.log, "a") as log:
-        print(f"\n## {step.name}\n", file=log, flush=True)
-        process = subprocess.Popen(
-            step.command, cwd=ROOT, env=environment, stdout=log, stderr=log, start_new_session=True
-        )
-        try:
-            code = process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return f"FAILED: stopped after {seconds:.0f} s"
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-    return f"FAILED: exit status {code}" if code else f"ok, {time.monotonic() - start:.0f} s"
+def prepare_for_steps(capability: tuple[int, int]) -> None:
+    """Sets what every step inherits from this process."""
+    os.chdir(ROOT)
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    python_path = [str(WORK / "site"), os.getenv("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, python_path))
+    os.environ["TORCH_CUDA_ARCH_LIST"] = "{}.{}".format(*capability)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # An aborted step must not dump gigabytes.
 
 
-def main(folder: Path, rehearsal: bool) -> int:
-    deadline = time.monotonic() + TOTAL_SECONDS
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu_check", description=__doc__)
+    parser.add_argument("folder", type=Path, help="where the results go")
+    parser.add_argument("--data", type=Path, default=RECORDINGS, help="a folder of .npz recordings")
+    parser.add_argument("--rehearse", action="store_true", help="run the same steps on the CPU")
+    options = parser.parse_args()
+    folder, data = options.folder.absolute(), options.data.absolute()
     has_gpu = torch.cuda.is_available()
-    environment = {
-        **os.environ,
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(WORK / "site"), os.getenv("PYTHONPATH")])),
-        "TORCH_CUDA_ARCH_LIST": "{}.{}".format(
-            *torch.cuda.get_device_capability() if has_gpu else (9, 0)
-        ),
-        "TQDM_DISABLE": "1",
-    }
-    folder.mkdir(parents=True, exist_ok=True)
-    plan = steps(rehearsal)
-    for step in plan:
-        (folder / step.log).unlink(missing_ok=True)
-    card = torch.cuda.get_device_name() if has_gpu else "no GPU"
-    lines = [f"{card}; torch {torch.__version__}" + "; REHEARSAL on the CPU" * rehearsal]
-    print(lines[0])
-    for step in plan:
-        if step.needs_gpu and not (has_gpu or rehearsal):
-            outcome = "NOT RUN: torch sees no GPU"
-        elif step.needs_gpu and not lines[1].startswith("build: ok"):
-            outcome = "NOT RUN: the build failed"
-        else:
-            outcome = run(step, folder, environment, min(step.seconds, deadline - time.monotonic()))
-        lines.append(f"{step.name}: {outcome}")
-        print(lines[-1], flush=True)
+    if not any(data.glob("*.npz")):
+        parser.error(f"no .npz recordings in {data}")
+    if not has_gpu and not options.rehearse:
+        parser.error("torch sees no GPU; --rehearse runs the same steps on the CPU")
+
+    prepare_for_steps(torch.cuda.get_device_capability() if has_gpu else (9, 0))
+    # If this process is told to end, it first stops the running steps and saves their output.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    hardware = "REHEARSAL on the CPU" if options.rehearse else torch.cuda.get_device_name()
+    lines = [f"{hardware}; torch {torch.__version__}"]
+    print(lines[0], flush=True)
+    all_ok = True
+    for outcome in steps.run(plan(data, "cpu" if options.rehearse else "cuda"), folder):
+        all_ok = all_ok and outcome.ok
+        lines.append(str(outcome))
+        print(outcome, flush=True)
         (folder / "summary.txt").write_text("\n".join(lines) + "\n")
-    return int(not all(": ok" in line for line in lines[1:]))
+    return 0 if all_ok else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).absolute(), "--rehearse" in sys.argv[2:]))
+    sys.exit(main())

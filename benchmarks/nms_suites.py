@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 import torchnms
 
-from .checks import check_greedy
+from . import scenes
+from .checks import check_greedy, require, same_boxes
 from .harness import Case, Prepare
-from .peers import nms_peers
+from .peers import capped_peers, nms_peers, torchvision_proposals
 from .scenes import Scene, hard_scenes, in_format, ordinary, recordings
 
 CORES = len(os.sched_getaffinity(0))
@@ -66,6 +68,51 @@ def recorded(data: Path, device: str) -> Iterator[Case]:
         for iou in (0.3, 0.5, 0.7):
             case = nms_case(f"{name}, IoU {iou}", scene, iou)
             yield replace(case, peers=nms_peers(scene, iou, device))
+
+
+def capped(data: Path, device: str) -> Iterator[Case]:
+    """A cap should never cost much more than no cap."""
+    for name, scene in recordings(data).items():
+        for cap in (100, 300, 1000):
+            yield replace(
+                nms_case(f"{name}, cap {cap}", scene, max_output=cap),
+                peers=capped_peers(scene, 0.5, cap, device),
+                yardsticks={"no cap": calling(torchnms.nms)},
+            )
+
+
+def proposals(data: Path, device: str) -> Iterator[Case]:
+    """What a two-stage detector does with the output of its region proposal network."""
+    count, iou, cap = 10_000, 0.7, 2000
+
+    def ours(scene: Scene) -> Any:
+        return partial(torchnms.nms_padded, scene.boxes, scene.scores, iou, cap)
+
+    def torchvision_loop(scene: Scene) -> Any:
+        return partial(torchvision_proposals, scene, iou, cap)
+
+    def without_padding(result: tuple[Tensor, Tensor]) -> list[Tensor]:
+        indices, counts = result
+        return [row[:kept] for row, kept in zip(indices, counts.tolist(), strict=True)]
+
+    def check(scene: Scene, result: tuple[Tensor, Tensor]) -> None:
+        indices, counts = result
+        require(torch.equal((indices != -1).sum(1), counts), "the padding does not fit the counts")
+        for image, keep in enumerate(without_padding(result)):
+            check_greedy(Scene(scene.boxes[image], scene.scores[image]), keep, iou, cap)
+
+    def agrees(result: tuple[Tensor, Tensor], theirs: list[Tensor]) -> bool:
+        return all(map(same_boxes, without_padding(result), theirs))
+
+    for images in (2, 16):
+        yield Case(
+            f"{images} images x {count:,}, IoU {iou}, cap {cap:,}",
+            partial(scenes.proposals, images, count),
+            ours,
+            check,
+            {"torchvision": torchvision_loop},
+            agrees,
+        )
 
 
 def interfaces(data: Path, device: str) -> Iterator[Case]:

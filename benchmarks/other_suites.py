@@ -46,12 +46,25 @@ def _head_case(name: str, scene: Scene, score: float, iou: float = 0.5) -> Case:
     return Case(name, lambda: scene, ours, check, agrees=agrees)
 
 
-def _replayed(prepare: Prepare, scene: Scene) -> Any:
-    call, graph = prepare(scene), torch.cuda.CUDAGraph()
-    call()
-    with torch.cuda.graph(graph):
-        outputs = call()
-    return lambda held=outputs: graph.replay()
+class GraphReplay:
+    """A call captured in a CUDA graph. The replayed result is checked against the call's own."""
+
+    def __init__(self, prepare: Prepare, scene: Scene) -> None:
+        # A graph keeps only addresses. The call owns its inputs, which `prepare` may have made just
+        # for it, so the call must live as long as the graph. So must the outputs.
+        self.call = prepare(scene)
+        expected = self.call()
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph):
+            self.outputs = self.call()
+        for output in self.outputs:
+            output.fill_(-7)  # No result is all -7, so a replay that writes nothing is caught.
+        self.graph.replay()
+        same = all(map(torch.equal, self.outputs, expected))
+        require(same, "the replayed graph gives another result than the call")
+
+    def __call__(self) -> None:
+        self.graph.replay()
 
 
 def heads(data: Path, device: str) -> Iterator[Case]:
@@ -62,7 +75,7 @@ def heads(data: Path, device: str) -> Iterator[Case]:
     def finished(case: Case, score: float | None) -> Case:
         others: dict[str, Prepare] = {"one read": lambda s: s.scores.sum}
         if device == "cuda":
-            others["graph replay"] = partial(_replayed, case.ours)
+            others["graph replay"] = partial(GraphReplay, case.ours)
         rivals = {} if score is None else peers.head_peers(0.5, score, KEPT, device)
         return replace(case, peers=rivals, yardsticks=others)
 

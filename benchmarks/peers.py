@@ -161,6 +161,26 @@ def nms_peers(scene: Scene, iou: float, device: str) -> dict[str, Prepare]:
     return peers
 
 
+def _first(prepare: Prepare, cap: int, scene: Scene) -> Call:
+    call = prepare(scene)
+    return lambda: call()[:cap]
+
+
+def capped_peers(scene: Scene, iou: float, cap: int, device: str) -> dict[str, Prepare]:
+    """Torchvision has no cap, so its users take the first so many of its result."""
+    return {
+        name: functools.partial(_first, prepare, cap)
+        for name, prepare in nms_peers(scene, iou, device).items()
+        if name.startswith("torchvision")
+    }
+
+
+def torchvision_proposals(scene: Scene, iou: float, cap: int) -> list[torch.Tensor]:
+    """One call an image, as in torchvision's own region proposal network."""
+    images = zip(scene.boxes, scene.scores, strict=True)
+    return [torchvision.ops.nms(boxes, scores, iou)[:cap] for boxes, scores in images]
+
+
 def torchvision_loop(scene: Scene, iou: float, score: float, cap: int) -> list[tuple[Any, ...]]:
     """The post-processing that detectors usually have."""
     results = []
