@@ -14,21 +14,21 @@ template <class Kind>
 constexpr int kLinkThreads = sizeof(typename Kind::Real) == 4 ? 1024 : 512;
 constexpr int kOverlapsThreads = 512;
 
+// The grid has the images along x, and each one's groups along y.
 template <class Kind>
 __global__ void __launch_bounds__(kLinkThreads<Kind>, 1)
-    link_boxes(const GreedyJob job, const Criterion<Kind> criterion, const RankedGraph graph,
-               const uint32_t group_size, const uint32_t groups) {
-  const BlockPlace place = block_place(groups);
-  const Image image(job, place.image);
+    link_boxes(const GreedyJob job, const Criterion<Kind> criterion, const RankedGraph graph) {
+  const Image image(job, blockIdx.x);
   const auto read = [&](uint32_t node) -> Contender<Kind> {
     const uint64_t key = load_score_key(image.scores, image.scores.offset(node));
-    Member<Kind> member = read_member<Kind>(image.boxes, image.labels, node, 0, job.geometry);
-    member.tag = node;
-    return {member, ranking_key(job.candidates, key, node), job.candidates.contains(key)};
+    // A 32-bit key has the node appended, so that one comparison decides.
+    return {read_member<Kind>(image.boxes, image.labels, node, 0, job.geometry),
+            job.candidates.wide ? key : key << 32 | node, job.candidates.contains(key)};
   };
-  const GroupLinker<Kind, kMaxAllPairs> linker(criterion, job.candidates.wide, graph.capacity,
-                                               place.block * group_size, group_size);
-  linker.link(graph.of_image(place.image), read);
+  const RankedBy ranked_by = job.candidates.wide ? RankedBy::kKeyThenNode : RankedBy::kKey;
+  const GroupLinker<Kind, kMaxAllPairs> linker(criterion, ranked_by, graph.capacity,
+                                               blockIdx.y, gridDim.y);
+  linker.link(graph.of_image(blockIdx.x), read);
 }
 
 // A block takes 32 columns, one a lane, and its warps share out the rows. It reads the scores once
@@ -92,15 +92,14 @@ __global__ void __launch_bounds__(kOverlapsThreads, 1)
   if (grid_thread() == 0) *graph.count = totals.candidates[0];
 }
 
-// A block an image. `large_decisions` is null unless they do not fit in shared memory, which only
-// the one image of a given matrix can need.
+// A block an image. Only a given matrix can have too many nodes to decide them in shared memory.
+template <bool kFitsShared>
 __global__ void __launch_bounds__(kWindow, 1)
     resolve_kept(const RankedGraph graphs, const Decisions large_decisions,
                  const uint32_t max_output, const PaddedOutput output) {
   const int64_t image = blockIdx.x;
   const RankedGraph graph = graphs.of_image(image);
-  const Decisions decisions =
-      large_decisions.kept ? large_decisions : shared_decisions<kMaxSharedSet>();
+  const Decisions decisions = kFitsShared ? shared_decisions<kMaxSharedSet>() : large_decisions;
   int64_t* indices = output.indices + image * output.slots;
   uint32_t filled = 0;
   resolve_graph(graph, graph.capacity, decisions, [&](const Resolved& own) {
@@ -111,6 +110,7 @@ __global__ void __launch_bounds__(kWindow, 1)
     return filled < max_output;
   });
   if (thread() == 0) output.counts[image] = filled;
+  BOXNMS_NO_UNROLL
   for (int64_t slot = filled + thread(); slot < output.slots; slot += blockDim.x) indices[slot] = -1;
 }
 
@@ -136,12 +136,14 @@ void resolve(const RankedGraph& graph, int64_t images, int64_t max_output, const
   if (results.groups) {
     return launch(resolve_groups, 1, threads, context.stream(), graph, results.groups);
   }
-  Decisions large_decisions{};
-  if (graph.capacity > kMaxSharedSet) {
-    large_decisions = {context.allocate<unsigned>(words), context.allocate<unsigned>(words)};
+  const auto queue = [&](auto kernel, const Decisions& large_decisions) {
+    launch(kernel, images, threads, context.stream(), graph, large_decisions, max_output, results.kept);
+  };
+  if (graph.capacity <= kMaxSharedSet) {
+    queue(resolve_kept<true>, {});
+  } else {
+    queue(resolve_kept<false>, {context.allocate<unsigned>(words), context.allocate<unsigned>(words)});
   }
-  launch(resolve_kept, images, threads, context.stream(), graph, large_decisions, max_output,
-         results.kept);
 }
 
 }  // namespace
@@ -150,13 +152,12 @@ void run_all_pairs(const GreedyJob& job, const Results& results, Context& contex
   const uint32_t nodes = job.anchors;
   const RankedGraph graph = RankedGraph::allocate(job.images, nodes, context);
   const int64_t blocks_per_image = greater<int64_t>(multiprocessor_count() / job.images, 1);
-  const uint32_t group_size = group_size_for(nodes, blocks_per_image);
-  const uint32_t groups = ceil_div(nodes, group_size);
+  const uint32_t groups = group_count(nodes, blocks_per_image);
   visit_kind(job.geometry, [&](auto kind) {
     using Kind = decltype(kind);
     const int threads = lesser<uint32_t>((words_for(nodes) + 1) * kWarp, kLinkThreads<Kind>);
-    launch(link_boxes<Kind>, job.images * groups, threads, context.stream(), job,
-           Criterion<Kind>(job.geometry, job.iou_threshold), graph, group_size, groups);
+    launch(link_boxes<Kind>, dim3(job.images, groups), threads, context.stream(), job,
+           Criterion<Kind>(job.geometry, job.iou_threshold), graph);
   });
   resolve(graph, job.images, job.max_output, results, context);
 }

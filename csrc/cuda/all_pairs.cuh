@@ -7,28 +7,25 @@
 
 namespace boxnms::cuda {
 
-// A group has up to 32 nodes, in teams of this many, whose quick tests are unrolled together.
+// A team is so many consecutive nodes, whose quick tests are unrolled together. A group has up to 32
+// nodes. Teams are dealt out to the groups in turn: detectors list their boxes by place, so the
+// teams of a group have their neighbours in different words, and keep different warps busy.
 inline constexpr uint32_t kTeam = 4;
 
-// The size of group that gives each of `blocks` blocks about one. Part of a team costs as much as a
-// whole one, unless it is all that the group has.
-BOXNMS_INLINE uint32_t group_size_for(uint32_t nodes, uint32_t blocks) {
-  const uint32_t share = ceil_div(nodes, blocks);
-  return share < kTeam ? share : lesser<uint32_t>(ceil_div(share, kTeam) * kTeam, kWarp);
+// The number of groups that gives each of `blocks` blocks as many as the others.
+BOXNMS_INLINE uint32_t group_count(uint32_t nodes, uint32_t blocks) {
+  const uint32_t groups_per_block = ceil_div(words_for(nodes), blocks);
+  return lesser(groups_per_block * blocks, ceil_div(nodes, kTeam));
 }
 
-// Nodes are ranked by this key, and then by their index. A 32-bit score key has the index appended,
-// so that one comparison decides. Whatever is no candidate comes last.
-BOXNMS_DEVICE uint64_t ranking_key(const KeyRange& candidates, uint64_t key, uint32_t index) {
-  if (!candidates.contains(key)) return ~uint64_t{0};
-  return candidates.wide ? key : key << 32 | index;
-}
+// What puts nodes in order. Only 64-bit score keys can tie.
+enum class RankedBy { kKey, kKeyThenNode, kNode };
 
-// A node as the comparisons need it. The member's tag is its index.
+// A node as the comparisons need it.
 template <class Kind>
 struct Contender {
   Member<Kind> member;
-  uint64_t key;  // From ranking_key.
+  uint64_t key;  // Never greater than a worse node's.
   bool is_candidate;
 };
 
@@ -77,13 +74,14 @@ struct alignas(kDims == 2 ? 16 : 8) Outline {
 template <class Kind, int kMaxNodes>
 class GroupLinker {
  public:
-  BOXNMS_DEVICE GroupLinker(const Criterion<Kind>& criterion, bool keys_may_tie, uint32_t nodes,
-                            uint32_t first, uint32_t group_size)
+  BOXNMS_DEVICE GroupLinker(const Criterion<Kind>& criterion, RankedBy ranked_by, uint32_t nodes,
+                            uint32_t number, uint32_t groups)
       : criterion_(criterion),
-        keys_may_tie_(keys_may_tie),
+        ranked_by_(ranked_by),
         nodes_(nodes),
-        first_(first),
-        size_(lesser(group_size, nodes - first)),
+        number_(number),
+        groups_(groups),
+        teams_(ceil_div<uint32_t>(__popc(ballot(node_of(lane()) < nodes)), kTeam)),
         group_(shared<Group>()) {}
 
   // Writes the group's rows and lists; read(node) gives a Contender. The first group also writes
@@ -93,28 +91,30 @@ class GroupLinker {
     const uint32_t words = words_for(nodes_);
     uint32_t better_count = 0;  // Lane k counts for node k of the group.
     uint32_t candidate_count = 0;
+    // Groups start at different words, or all would ask for the same memory at the same moment.
+    const uint32_t first_word = number_ % words;
     // Task 0 reads the group, and each later task a word. So the first words are already on their
     // way while the group is read. Every warp has a first task, to reach the barrier.
     for (uint32_t task = warp(); task <= words || task == warp(); task += warp_count()) {
-      const uint32_t word = task - 1;
-      const uint32_t node = task == 0 ? first_ + lesser(lane(), size_ - 1) : word * kWarp + lane();
+      const uint32_t word = first_word + task - (first_word + task < words ? 0 : words);
+      const uint32_t node = task == 0 ? node_of(lane()) : word * kWarp + lane();
       const Contender<Kind> other = read(lesser(node, nodes_ - 1));
       if (task == 0) store_group(other);
       if (task == warp()) __syncthreads();
       if (task == 0 || task > words) continue;
 
       const unsigned candidates = ballot(node < nodes_ && other.is_candidate);
-      const unsigned better = candidates & (keys_may_tie_ ? find_better<true>(other) : find_better<false>(other));
+      const unsigned better = candidates & find_better(other.key, word);
       candidate_count += __popc(candidates);
       better_count += __popc(better);
-      group_.mask[word][lane()] = better & find_conflicts(other);
+      group_.mask[word][lane()] = better & find_conflicts(other, ballot(better != 0));
     }
     if (better_count > 0) atomicAdd(group_.ranks + lane(), better_count);
-    if (first_ == 0 && lane() == 0) atomicAdd(&group_.candidate_count, candidate_count);
+    if (number_ == 0 && lane() == 0) atomicAdd(&group_.candidate_count, candidate_count);
     __syncthreads();
 
-    if (first_ == 0 && thread() == 0) *graph.count = group_.candidate_count;
-    for (uint32_t own = warp(); own < size_; own += warp_count()) {
+    if (number_ == 0 && thread() == 0) *graph.count = group_.candidate_count;
+    for (uint32_t own = warp(); own < teams_ * kTeam; own += warp_count()) {
       if (has_bit(group_.candidates, own)) write_list(graph, own);
     }
   }
@@ -135,6 +135,11 @@ class GroupLinker {
     uint32_t candidate_count;  // Among all nodes.
   };
 
+  // The node at a place of the group. Places after the group's end give none below `nodes_`.
+  BOXNMS_DEVICE uint32_t node_of(uint32_t own) const {
+    return (own / kTeam * groups_ + number_) * kTeam + own % kTeam;
+  }
+
   static BOXNMS_DEVICE uint32_t hash_of(int64_t label) { return label ^ label >> 32; }
 
   BOXNMS_DEVICE void store_group(const Contender<Kind>& own) const {
@@ -146,7 +151,7 @@ class GroupLinker {
     group_.ranks[lane()] = 0;
     const KindOutline hull = warp_reduce<kTeam>(outline, KindOutline::hull);
     if (lane() % kTeam == 0) group_.team_outlines[lane() / kTeam] = hull;
-    const unsigned candidates = ballot(lane() < size_ && own.is_candidate);
+    const unsigned candidates = ballot(node_of(lane()) < nodes_ && own.is_candidate);
     if (lane() > 0) return;
     group_.candidates = candidates;
     group_.candidate_count = 0;
@@ -157,7 +162,7 @@ class GroupLinker {
   BOXNMS_DEVICE unsigned collect_votes(Vote vote) const {
     unsigned own_votes = 0;
     BOXNMS_NO_UNROLL
-    for (uint32_t team = 0; team * kTeam < size_; ++team) {
+    for (uint32_t team = 0; team < teams_; ++team) {
       unsigned team_votes = 0;
       BOXNMS_UNROLL
       for (uint32_t k = 0; k < kTeam; ++k) {
@@ -169,24 +174,30 @@ class GroupLinker {
     return own_votes;
   }
 
-  // Lane k gets the lanes that rank before node k of the group.
-  template <bool kKeysMayTie>
-  BOXNMS_DEVICE unsigned find_better(const Contender<Kind>& other) const {
-    return collect_votes([&](uint32_t own) {
-      const bool wins_tie = kKeysMayTie && other.key == group_.keys[own] &&
-                            other.member.tag < group_.members[own].tag;
-      return (other.key < group_.keys[own]) | wins_tie;
-    });
+  // Lane k gets the lanes of a word that rank before node k of the group.
+  BOXNMS_DEVICE unsigned find_better(uint64_t key, uint32_t word) const {
+    const uint32_t first = word * kWarp;
+    if (ranked_by_ == RankedBy::kKey) {
+      return collect_votes([&](uint32_t own) { return key < group_.keys[own]; });
+    }
+    if (ranked_by_ == RankedBy::kKeyThenNode) {
+      return collect_votes([&](uint32_t own) {
+        return key == group_.keys[own] ? first + lane() < node_of(own) : key < group_.keys[own];
+      });
+    }
+    const uint32_t earlier = greater(node_of(lane()), first) - first;
+    return earlier < kWarp ? (1u << earlier) - 1 : kAllLanes;
   }
 
   // The nodes of the group that this lane's node may suppress. Detectors list their boxes by place,
   // so a team's hull usually rules out the whole word.
-  BOXNMS_DEVICE unsigned test_quickly(const Contender<Kind>& other) const {
+  BOXNMS_DEVICE unsigned test_quickly(const Contender<Kind>& other, unsigned outranked) const {
     const KindOutline outline = KindOutline::of(other.member.box, criterion_.offset);
     const uint32_t label_hash = hash_of(other.member.label);
     unsigned suspects = 0;
     BOXNMS_NO_UNROLL
-    for (uint32_t team = 0; team * kTeam < size_; ++team) {
+    for (uint32_t team = 0; team < teams_; ++team) {
+      if ((outranked >> team * kTeam) % (1u << kTeam) == 0) continue;
       if (!ballot(outline.touches(group_.team_outlines[team]))) continue;
       unsigned team_suspects = 0;
       BOXNMS_UNROLL
@@ -200,19 +211,27 @@ class GroupLinker {
       }
       suspects |= team_suspects << team * kTeam;
     }
-    return other.is_candidate ? suspects & group_.candidates : 0;
+    return other.is_candidate ? suspects & outranked & group_.candidates : 0;
   }
 
   // Lane k gets lanes that conflict with node k of the group: at least all those that are better.
-  BOXNMS_DEVICE unsigned find_conflicts(const Contender<Kind>& other) const {
-    unsigned conflicting = 0;
-    for (unsigned left = test_quickly(other); left; left = without_lowest_bit(left)) {
+  // `outranked` has the nodes of the group for which any lane is.
+  BOXNMS_DEVICE unsigned find_conflicts(const Contender<Kind>& other, unsigned outranked) const {
+    unsigned victims = 0;
+    for (unsigned left = test_quickly(other, outranked); left; left = without_lowest_bit(left)) {
       const uint32_t own = lowest_bit(left);
       const Member<Kind> member = group_.members[own];
-      if (conflicts(criterion_, other.member, member)) conflicting |= 1u << own;
+      if (conflicts(criterion_, other.member, member)) victims |= 1u << own;
     }
-    if (!ballot(conflicting != 0)) return 0;
-    return collect_votes([&](uint32_t own) { return has_bit(conflicting, own); });
+    // Each lane has its victims, and each victim needs its lanes. There are seldom more than a few.
+    unsigned suppressors = 0;
+    while (const unsigned lanes = ballot(victims != 0)) {
+      const uint32_t own = lowest_bit(from_lane(victims, lowest_bit(lanes)));
+      const unsigned word = ballot(has_bit(victims, own));
+      if (lane() == own) suppressors = word;
+      victims &= ~(1u << own);
+    }
+    return suppressors;
   }
 
   // One warp copies the words of a node that are not zero.
@@ -227,14 +246,15 @@ class GroupLinker {
       if (bits) list[list.length + count_bits_below(writers, lane())] = {word, bits};
       list.length += __popc(writers);
     }
-    if (lane() == 0) graph.set_row(rank, first_ + own, list.length);
+    if (lane() == 0) graph.set_row(rank, node_of(own), list.length);
   }
 
   const Criterion<Kind>& criterion_;
-  const bool keys_may_tie_;
+  const RankedBy ranked_by_;
   const uint32_t nodes_;
-  const uint32_t first_;
-  const uint32_t size_;
+  const uint32_t number_;  // Of this group.
+  const uint32_t groups_;
+  const uint32_t teams_;  // In this group.
   Group& group_;
 };
 

@@ -1,4 +1,5 @@
-// max_per_class, applied by one block to kept boxes in rank order.
+// max_per_class, applied by one block to kept boxes in rank order. The block has at most
+// kWindow / 2 threads.
 #pragma once
 
 #include "core/jobs.h"
@@ -28,7 +29,7 @@ struct ClassLimit {
   BOXNMS_DEVICE bool admit(bool is_kept, uint32_t own_class) const {
     if (!seen) return is_kept;
     struct Classes {
-      uint32_t of[kWindow];
+      uint32_t of[kWindow / 2];
     };
     Classes& classes = shared<Classes>();
     const uint32_t place = block_votes(is_kept).before;

@@ -14,8 +14,9 @@ int64_t wait_for_count(Context& context, Queue queue) {
   return *count;
 }
 
-Results indices_only(int64_t slots, const AllocateKept& allocate, int64_t* count) {
-  return {{slots, allocate(slots).indices, count, nullptr, nullptr, nullptr}, nullptr};
+// The caller cuts this result to its count, so no slots are declared, and none is padded.
+Results indices_only(int64_t capacity, const AllocateKept& allocate, int64_t* count) {
+  return {{/*slots=*/0, allocate(capacity).indices, count, nullptr, nullptr, nullptr}, nullptr};
 }
 
 // The cap has no part in this choice, so a capped call never costs more than an uncapped one.

@@ -22,6 +22,10 @@ namespace {
 // Recorded heads need from 2.1 to 4.9 candidates for each box of a cap of 300, at IoU 0.5 to 0.7.
 constexpr uint32_t kCandidatesPerOutput = 5;
 
+// Rotated boxes need too many registers for the larger block.
+template <class Kind>
+constexpr int kThreads = kIsCostly<Kind> ? kWindow / 4 : kWindow / 2;
+
 // What a block carries from one launch to the next.
 struct Progress {
   Standing limit;        // Items from here on are past max_candidates.
@@ -37,7 +41,6 @@ template <class Kind>
 struct BlockMemory {
   Progress* progress;     // [1]
   Member<Kind>* members;  // [batch]; the tags are indices
-  uint64_t* keys;         // [batch]; items while the batch is drawn, then ranking keys
   uint32_t* kept_nodes;   // [batch]
   uint32_t* seen;         // [classes]; null without max_per_class
 };
@@ -69,7 +72,6 @@ class HeadBlock {
         graph_(head.graph.of_image(place.image)),
         owner_(int64_t{place.image} * head.blocks_per_image + place.block),
         members_(head.memory.members + owner_ * graph_.capacity),
-        keys_(head.memory.keys + owner_ * graph_.capacity),
         kept_nodes_(head.memory.kept_nodes + owner_ * graph_.capacity),
         class_limit_{head.memory.seen ? head.memory.seen + owner_ * image_.classes : nullptr,
                      static_cast<uint32_t>(head.job.max_per_class)} {}
@@ -104,7 +106,7 @@ class HeadBlock {
 
  private:
   BOXNMS_DEVICE void draw_batch(bool is_first) {
-    const PoolReader reader(pool_, image_);
+    const PoolReader<kThreads<Kind>> reader(pool_, image_);
     uint32_t count = reader.count();
     if (is_first && count > head_.job.max_candidates) {
       count = head_.job.max_candidates;
@@ -114,27 +116,24 @@ class HeadBlock {
     progress_.is_last_batch = count <= most;
     progress_.batch_bound =
         progress_.is_last_batch ? progress_.limit : reader.bound_for(most - most / 8, most);
-    progress_.batch_size = reader.copy_below(progress_.batch_bound, keys_);
-
-    for (uint32_t node = thread(); node < progress_.batch_size; node += blockDim.x) {
-      const Item item = keys_[node];
-      Member<Kind> member = image_.member<Kind>(index_of(item));
-      member.tag = index_of(item);
-      members_[node] = member;
-      keys_[node] = ranking_key(head_.job.candidates, key_of(image_, item), member.tag);
-    }
+    // A node is a rank within the batch, so only the lower triangle of pairs is tested.
+    progress_.batch_size = reader.rank_below(progress_.batch_bound, [&](uint32_t rank, uint32_t index) {
+      Member<Kind> member = image_.member<Kind>(index);
+      member.tag = index;
+      members_[rank] = member;
+    });
   }
 
   BOXNMS_DEVICE void link_batch() const {
     const uint32_t nodes = progress_.batch_size;
-    const uint32_t group_size = group_size_for(nodes, blocks_);
+    const uint32_t groups = group_count(nodes, blocks_);
     const auto read = [&](uint32_t node) -> Contender<Kind> {
-      return {members_[node], keys_[node], true};
+      return {members_[node], node, true};
     };
-    for (uint32_t first = place_.block * group_size; first < nodes; first += blocks_ * group_size) {
+    for (uint32_t group = place_.block; group < groups; group += blocks_) {
       __syncthreads();
-      const GroupLinker<Kind, kMaxBatch> linker(head_.criterion, head_.job.candidates.wide, nodes,
-                                                first, group_size);
+      const GroupLinker<Kind, kMaxBatch> linker(head_.criterion, RankedBy::kNode, nodes,
+                                                group, groups);
       linker.link(graph_, read);
     }
   }
@@ -228,14 +227,13 @@ class HeadBlock {
   const RankedGraph graph_;
   const int64_t owner_;  // This block's place in the BlockMemory.
   Member<Kind>* const members_;
-  uint64_t* const keys_;
   uint32_t* const kept_nodes_;
   const ClassLimit class_limit_;
   Progress progress_{~Standing{0}, 0, 0, 0, false, false};
 };
 
 template <class Kind>
-__global__ void __launch_bounds__(kPoolThreads, 1)
+__global__ void __launch_bounds__(kThreads<Kind>, 1)
     run_stage(const Head<Kind> head, const Stage stage, const uint32_t blocks_per_image) {
   HeadBlock<Kind>(head, block_place(blocks_per_image), blocks_per_image).run(stage);
 }
@@ -254,7 +252,7 @@ template <class Kind>
 void run(const GreedyJob& job, const PaddedOutput& output, Context& context) {
   const uint32_t batch = lesser<uint32_t>(entry_count(job), kMaxBatch);
   // A smaller first batch than one window would take no less time.
-  const uint32_t wanted = greater<uint32_t>(kCandidatesPerOutput * job.max_output, kPoolThreads);
+  const uint32_t wanted = greater<uint32_t>(kCandidatesPerOutput * job.max_output, kThreads<Kind>);
   const uint32_t first_batch = lesser(wanted, batch);
   // One block fills a multiprocessor.
   const uint32_t fitting_blocks = greater<int64_t>(multiprocessor_count() / job.images, 1);
@@ -263,19 +261,19 @@ void run(const GreedyJob& job, const PaddedOutput& output, Context& context) {
   const int64_t owners = job.images * blocks;
   const BlockMemory<Kind> memory{
       context.allocate<Progress>(owners), context.allocate<Member<Kind>>(owners * batch),
-      context.allocate<uint64_t>(owners * batch), context.allocate<uint32_t>(owners * batch),
+      context.allocate<uint32_t>(owners * batch),
       limits_classes(job) ? context.allocate<uint32_t>(owners * job.classes) : nullptr};
   const Head<Kind> head{job,
                         {job.geometry, job.iou_threshold},
                         output,
-                        fill_pool(job, context),
+                        fill_pool(job, kThreads<Kind>, context),
                         RankedGraph::allocate(job.images, batch, context),
                         memory,
                         blocks,
                         first_batch};
 
   const auto queue = [&](Stage stage, uint32_t blocks_per_image) {
-    launch(run_stage<Kind>, job.images * blocks_per_image, kPoolThreads, context.stream(), head,
+    launch(run_stage<Kind>, job.images * blocks_per_image, kThreads<Kind>, context.stream(), head,
            stage, blocks_per_image);
   };
   queue(Stage::kFirstLink, blocks);

@@ -32,14 +32,26 @@ template <class Kind>
 BOXNMS_DEVICE bool conflicts(const Criterion<Kind>& criterion, const Member<Kind>& a,
                              const Member<Kind>& b) {
   note_pair_test();
-  return a.label == b.label && criterion.may_suppress(a.box, b.box) &&
-         criterion.suppresses(a.box, b.box);
+  if (a.label != b.label) return false;
+  if (kIsCostly<Kind> && !criterion.may_suppress(a.box, b.box)) return false;
+  return criterion.suppresses(a.box, b.box);
 }
 
 template <class Kind>
 BOXNMS_DEVICE BoxOf<Kind> read_box(const View& boxes, int64_t offset, const Geometry& geometry) {
   using Real = typename Kind::Real;
   Real raw[Kind::kCoordinates];
+  if constexpr (std::is_same_v<Real, float> && Kind::kCoordinates == 4) {
+    // The usual box is one 16-byte load, where four loads would each touch the same memory again.
+    struct alignas(16) Row {
+      float of[4];
+    };
+    const uintptr_t address = reinterpret_cast<uintptr_t>(boxes.data) + offset * sizeof(float);
+    if (boxes.dtype == Dtype::kFloat32 && boxes.strides[2] == 1 && address % sizeof(Row) == 0) {
+      const Row row = *reinterpret_cast<const Row*>(static_cast<const float*>(boxes.data) + offset);
+      return Kind::decode(row.of, geometry);
+    }
+  }
   boxes.visit([&](auto* typed) {
     BOXNMS_UNROLL
     for (int k = 0; k < Kind::kCoordinates; ++k) {
@@ -74,19 +86,39 @@ struct Image {
 
   BOXNMS_DEVICE uint32_t class_of(uint32_t index) const { return index % classes; }
 
-  BOXNMS_DEVICE bool is_allowed(uint32_t own_class) const {
-    const View& mask = job.class_mask;
-    return !mask || static_cast<const uint8_t*>(mask.data)[mask.offset(own_class)];
-  }
-
-  BOXNMS_DEVICE uint64_t key(uint32_t index) const {
-    return load_score_key(scores, scores.offset(index / classes, class_of(index)));
+  // The key of a candidate whose score is known to have a 64-bit one.
+  BOXNMS_DEVICE uint64_t wide_key(uint32_t index) const {
+    const int64_t offset = scores.offset(index / classes, class_of(index));
+    return scores.visit([&](auto* typed) -> uint64_t {
+      if constexpr (kHasWideKey<std::decay_t<decltype(*typed)>>) return score_key(typed[offset]);
+      return 0;
+    });
   }
 
   BOXNMS_DEVICE Entry entry(uint32_t number) const {
-    Entry found = job.best_class_only ? best_class(number) : Entry{key(number), number, false};
-    found.is_candidate = job.candidates.contains(found.key) && is_allowed(class_of(found.index));
-    return found;
+    return job.best_class_only ? best_entry(number) : scored_entry(number);
+  }
+
+  BOXNMS_DEVICE Entry scored_entry(uint32_t index) const {
+    const uint32_t anchor = index / classes;
+    const uint32_t own_class = index - anchor * classes;
+    return make_entry(load_score_key(scores, scores.offset(anchor, own_class)), anchor, own_class);
+  }
+
+  // NaN has keys on both sides of the numbers. Those before them are skipped here, and those after
+  // them win only where the anchor has no number, which makes it no candidate.
+  BOXNMS_DEVICE Entry best_entry(uint32_t anchor) const {
+    uint64_t best_key = ~uint64_t{0};
+    uint32_t best_class = 0;
+    scores.visit([&](auto* typed) {
+      for (uint32_t c = 0; c < classes; ++c) {
+        const uint64_t key = score_key(typed[scores.offset(anchor, c)]);
+        if (key < job.candidates.best || key >= best_key) continue;
+        best_key = key;
+        best_class = c;
+      }
+    });
+    return make_entry(best_key, anchor, best_class);
   }
 
   template <class Kind>
@@ -98,19 +130,10 @@ struct Image {
   }
 
  private:
-  // NaN has keys on both sides of the numbers. Those before them are skipped here, and those after
-  // them win only where the anchor has no number, which makes it no candidate.
-  BOXNMS_DEVICE Entry best_class(uint32_t anchor) const {
-    Entry best{~uint64_t{0}, anchor * classes, false};
-    scores.visit([&](auto* typed) {
-      for (uint32_t c = 0; c < classes; ++c) {
-        const uint64_t key = score_key(typed[scores.offset(anchor, c)]);
-        if (key < job.candidates.best || key >= best.key) continue;
-        best.key = key;
-        best.index = anchor * classes + c;
-      }
-    });
-    return best;
+  BOXNMS_DEVICE Entry make_entry(uint64_t key, uint32_t anchor, uint32_t own_class) const {
+    const View& mask = job.class_mask;
+    const bool is_allowed = !mask || static_cast<const uint8_t*>(mask.data)[mask.offset(own_class)];
+    return {key, anchor * classes + own_class, job.candidates.contains(key) && is_allowed};
   }
 };
 

@@ -53,6 +53,25 @@ class ScoreWalk {
   int64_t offset_wrap_;
 };
 
+// A bit for each of the scores that may pass the threshold.
+BOXNMS_DEVICE unsigned screen(const Image& image, const int64_t (&offsets)[kScoresInFlight]) {
+  const uint64_t worst_key = image.job.candidates.worst;
+  return image.scores.visit([&](auto* typed) -> unsigned {
+    using Score = std::decay_t<decltype(*typed)>;
+    Score scores[kScoresInFlight];
+    BOXNMS_UNROLL
+    for (int k = 0; k < kScoresInFlight; ++k) scores[k] = typed[offsets[k]];
+    unsigned passing = 0;
+    BOXNMS_UNROLL
+    for (int k = 0; k < kScoresInFlight; ++k) {
+      const bool passes = kHasWideKey<Score> ? score_key(scores[k]) <= worst_key
+                                             : static_cast<float>(scores[k]) >= key_to_float(worst_key);
+      if (passes) passing |= 1u << k;
+    }
+    return passing;
+  });
+}
+
 // Both functions return the segment's length.
 BOXNMS_DEVICE uint32_t add_passing_scores(const Image& image, const Pool& pool, uint32_t segment) {
   const uint32_t total = entry_count(image.job);
@@ -60,25 +79,23 @@ BOXNMS_DEVICE uint32_t add_passing_scores(const Image& image, const Pool& pool, 
   ScoreWalk walk(image, segment * kWarp + lane(), step);
   uint32_t length = 0;
   for (uint32_t first = segment * kWarp; first < total; first += kScoresInFlight * step) {
-    const auto position = [&](int k) { return first + k * step + lane(); };
+    const auto position = [&](uint32_t k) { return first + lane() + k * step; };
     int64_t offsets[kScoresInFlight];
     BOXNMS_UNROLL
-    for (int k = 0; k < kScoresInFlight; ++k) {
-      const int64_t offset = walk.next();
-      offsets[k] = position(k) < total ? offset : 0;
-    }
-    uint64_t keys[kScoresInFlight];
-    image.scores.visit([&](auto* typed) {
+    for (int k = 0; k < kScoresInFlight; ++k) offsets[k] = walk.next();
+    unsigned present = (1u << kScoresInFlight) - 1;
+    if (position(kScoresInFlight - 1) >= total) {
       BOXNMS_UNROLL
-      for (int k = 0; k < kScoresInFlight; ++k) keys[k] = score_key(typed[offsets[k]]);
-    });
-    BOXNMS_UNROLL
-    for (int k = 0; k < kScoresInFlight; ++k) {
-      const bool passes = position(k) < total && image.job.candidates.contains(keys[k]);
-      if (!ballot(passes)) continue;
-      const uint32_t index = walk.index_at(position(k));
-      const bool is_candidate = passes && image.is_allowed(image.class_of(index));
-      length = pool.append(segment, length, is_candidate, make_item(keys[k], index));
+      for (int k = 0; k < kScoresInFlight; ++k) {
+        if (position(k) < total) continue;
+        offsets[k] = 0;
+        present &= ~(1u << k);
+      }
+    }
+    // Few scores pass, and those are read again from the cache.
+    for (unsigned left = screen(image, offsets) & present; ballot(left != 0); left = without_lowest_bit(left)) {
+      const Entry entry = left ? image.scored_entry(walk.index_at(position(lowest_bit(left)))) : Entry{};
+      length = pool.append(segment, length, entry.is_candidate, make_item(entry.key, entry.index));
     }
   }
   return length;
@@ -88,7 +105,7 @@ BOXNMS_DEVICE uint32_t add_best_classes(const Image& image, const Pool& pool, ui
   const uint32_t anchors = image.job.anchors;
   uint32_t length = 0;
   for (uint32_t first = segment * kWarp; first < anchors; first += pool.segments * kWarp) {
-    const Entry entry = first + lane() < anchors ? image.entry(first + lane()) : Entry{};
+    const Entry entry = first + lane() < anchors ? image.best_entry(first + lane()) : Entry{};
     length = pool.append(segment, length, entry.is_candidate, make_item(entry.key, entry.index));
   }
   return length;
@@ -110,9 +127,9 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
 
 }  // namespace
 
-Pool fill_pool(const GreedyJob& job, Context& context) {
+Pool fill_pool(const GreedyJob& job, uint32_t max_segments, Context& context) {
   const uint32_t entries = entry_count(job);
-  const uint32_t segments = lesser<uint32_t>(words_for(entries), kPoolThreads);
+  const uint32_t segments = lesser(words_for(entries), max_segments);
   const uint32_t capacity = lesser(ceil_div(words_for(entries), segments) * kWarp, entries);
   const Pool pool{segments, capacity, context.allocate<uint32_t>(job.images * segments),
                   context.allocate<Item>(job.images * segments * capacity)};

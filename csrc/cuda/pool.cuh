@@ -14,20 +14,15 @@ using Item = uint64_t;
 BOXNMS_DEVICE Item make_item(uint64_t key, uint32_t index) { return key << 32 | index; }
 BOXNMS_DEVICE uint32_t index_of(Item item) { return static_cast<uint32_t>(item); }
 
-BOXNMS_DEVICE uint64_t key_of(const Image& image, Item item) {
-  return image.job.candidates.wide ? image.key(index_of(item)) : item >> 32;
-}
-
 BOXNMS_DEVICE Standing standing_of(const Image& image, Item item) {
-  return make_standing(key_of(image, item), index_of(item));
+  if (!image.job.candidates.wide) return item;
+  return make_standing(image.wide_key(index_of(item)), index_of(item));
 }
-
-inline constexpr int kPoolThreads = kWindow / 2;
 
 // The items are in segments, so that filling and thinning them takes no shared counter. One warp
 // writes a segment, and one thread of a block reads it. Segments are interleaved in memory.
 struct Pool {
-  uint32_t segments;  // At most kPoolThreads.
+  uint32_t segments;
   uint32_t capacity;  // Of a segment.
   uint32_t* lengths;  // [segment]
   Item* items;        // [place in the segment, segment]
@@ -49,10 +44,10 @@ struct Pool {
 };
 
 // Queues the launch that reads every score of the job, and returns the candidates.
-Pool fill_pool(const GreedyJob& job, Context& context);
+Pool fill_pool(const GreedyJob& job, uint32_t max_segments, Context& context);
 
-// A block of kPoolThreads reads one image's pool. All threads make the same calls, and every block
-// gets the same results, in the same order.
+// A block reads one image's pool, with a thread for each segment. All threads make the same calls.
+template <int kThreads>
 class PoolReader {
  public:
   BOXNMS_DEVICE PoolReader(const Pool& pool, const Image& image)
@@ -62,38 +57,64 @@ class PoolReader {
 
   // A standing with from `least` to `most` items below it. The pool must have more than `most`.
   BOXNMS_DEVICE Standing bound_for(uint32_t least, uint32_t most) const {
-    const auto for_each = [&](auto use) {
-      for_each_item([&](Item, Standing standing) { use(standing); });
-    };
-    const KeyRange& keys = image_.job.candidates;
-    return find_bound<kPoolThreads>(for_each, make_standing(keys.best, 0),
-                                    make_standing(keys.worst, kMaxCandidates), least, most);
+    const auto for_each = [&](auto use) { for_each_standing(use); };
+    return find_bound<kThreads>(for_each, floor(), ceiling(), least, most);
   }
 
-  // Copies the items below `bound`, and returns their number after a barrier.
-  BOXNMS_DEVICE uint32_t copy_below(Standing bound, Item* to) const {
-    uint32_t own_count = 0;
-    for_each_item([&](Item, Standing standing) { own_count += standing < bound; });
-    const Sums sums = block_sums(own_count);
-    to += sums.before;
-    if (own_count > 0) {
-      for_each_item([&](Item item, Standing standing) {
-        if (standing < bound) *to++ = item;
+  // Calls use(rank, index) on some thread for each item below `bound`, and returns their number,
+  // which must not exceed kMaxBatch. A counting sort by one digit leaves a few dozen items in a
+  // bucket, and each of those then counts the better ones there.
+  template <class Use>
+  BOXNMS_DEVICE uint32_t rank_below(Standing bound, Use use) const {
+    struct Buckets {
+      uint64_t keys[kMaxBatch];
+      uint32_t indices[kMaxBatch];
+    };
+    Buckets& buckets = shared<Buckets>();
+    const Digit digit(floor(), bit_length(lesser(bound, ceiling()) - floor()));
+    const auto for_each_below = [&](auto use_standing) {
+      for_each_standing([&](auto standing) {
+        if (standing < static_cast<decltype(standing)>(bound)) use_standing(standing);
       });
-    }
+    };
+    // Filling a bucket moves its entry from the bucket's start to its end.
+    uint32_t* ends = count_by_digit<kThreads>(digit, for_each_below);
+    for_each_below([&](auto standing) {
+      const uint32_t place = atomicAdd(ends + digit.of(standing), 1u);
+      buckets.keys[place] = standing >> 32;
+      buckets.indices[place] = standing;
+    });
     __syncthreads();
-    return sums.total;
+
+    const uint32_t count = ends[digit.values - 1];
+    for (uint32_t place = thread(); place < count; place += kThreads) {
+      const Standing own = make_standing(buckets.keys[place], buckets.indices[place]);
+      const uint32_t bucket = digit.of(own);
+      const uint32_t start = bucket > 0 ? ends[bucket - 1] : 0;
+      uint32_t rank = start;
+      for (uint32_t other = start; other < ends[bucket]; ++other) {
+        rank += make_standing(buckets.keys[other], buckets.indices[other]) < own;
+      }
+      use(rank, buckets.indices[place]);
+    }
+    return count;
   }
 
  private:
-  // Calls use(item, standing) for each item of this thread's segment.
+  BOXNMS_DEVICE Standing floor() const { return make_standing(image_.job.candidates.best, 0); }
+  BOXNMS_DEVICE Standing ceiling() const {
+    return make_standing(image_.job.candidates.worst, kMaxCandidates);
+  }
+
+  // Calls use(standing) for each item of this thread's segment. With a 32-bit key, an item is its
+  // own standing.
   template <class Use>
-  BOXNMS_DEVICE void for_each_item(Use use) const {
-    constexpr uint32_t kInFlight = 8;
+  BOXNMS_DEVICE void for_each_standing(Use use) const {
+    constexpr uint32_t kInFlight = 4;
     if (image_.job.candidates.wide) {
+      BOXNMS_NO_UNROLL
       for (uint32_t place = 0; place < length_; ++place) {
-        const Item item = pool_.at(thread(), place);
-        use(item, standing_of(image_, item));
+        use(standing_of(image_, pool_.at(thread(), place)));
       }
       return;
     }
@@ -105,7 +126,7 @@ class PoolReader {
       }
       BOXNMS_UNROLL
       for (uint32_t k = 0; k < kInFlight; ++k) {
-        if (first + k < length_) use(items[k], Standing{items[k]});
+        if (first + k < length_) use(items[k]);
       }
     }
   }

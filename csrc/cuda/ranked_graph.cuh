@@ -57,6 +57,7 @@ template <class WantsMore>
 BOXNMS_DEVICE void resolve_graph(const RankedGraph& graph, uint32_t nodes,
                                  const Decisions& decisions, WantsMore wants_more) {
   const uint32_t count = *graph.count;
+  BOXNMS_NO_UNROLL
   for (uint32_t word = thread(); word < words_for(nodes); word += blockDim.x) {
     decisions.kept[word] = 0;
     decisions.open[word] = kAllLanes;

@@ -18,7 +18,7 @@ struct List {
   uint32_t stride;
   uint32_t length;
 
-  BOXNMS_DEVICE MaskWord& operator[](uint32_t k) const { return first[int64_t{k} * stride]; }
+  BOXNMS_DEVICE MaskWord& operator[](uint32_t k) const { return first[uint64_t{k} * stride]; }
 };
 
 // Bitmaps of nodes. An undecided node is open and not kept, and a removed one is neither. A kept
@@ -30,10 +30,13 @@ struct Decisions {
 
 enum class Verdict { kUndecided, kKept, kRemoved };
 
-// Only the first few words are held in registers: on the recordings, most lists end within them.
+// Reads a list a few words at a time. It holds on to the first few, because on the recordings most
+// lists end within them.
 class Judge {
  public:
-  BOXNMS_DEVICE explicit Judge(const List& list) : list_(list) { load(0, first_words_); }
+  BOXNMS_DEVICE explicit Judge(const List& list) : list_(list) {
+    load(0, first_words_);
+  }
 
   // A node is removed if any node on its list is kept, and kept if all are removed.
   BOXNMS_DEVICE Verdict verdict(const Decisions& decisions) const {
@@ -62,8 +65,8 @@ class Judge {
   BOXNMS_DEVICE void load(uint32_t first, MaskWord (&words)[kInFlight]) const {
     BOXNMS_UNROLL
     for (uint32_t k = 0; k < kInFlight; ++k) {
-      words[k] = first + k < list_.length ? list_[first + k] : MaskWord{};
-    }
+ words[k] = first + k < list_.length ? list_[first + k] : MaskWord{};
+}
   }
 
   const List list_;

@@ -17,17 +17,60 @@ BOXNMS_DEVICE int bit_length(Standing value) {
   return high ? 128 - __clzll(high) : 64 - __clzll(static_cast<uint64_t>(value));
 }
 
-inline constexpr int kDigitBits = 11;
+// One digit of the standings from `floor` on: their highest bits that can differ.
+struct Digit {
+  static constexpr int kMaxBits = 11;
+  static constexpr uint32_t kMaxValues = 1u << kMaxBits;
 
-struct Histogram {
-  uint32_t counts[1 << kDigitBits];
-  uint32_t split_digit;
-  uint32_t below_split;
+  Standing floor;
+  int shift;
+  uint32_t values;
+
+  // For standings that exceed `floor` by a number of at most `bits` bits.
+  BOXNMS_DEVICE Digit(Standing floor, int bits)
+      : floor(floor), shift(greater(bits - kMaxBits, 0)), values(1u << (bits - shift)) {}
+
+  // Gives `values` for a standing outside the range. Callers whose standings fit in 64 bits may pass
+  // them so, which is quicker.
+  template <class Number>
+  BOXNMS_DEVICE uint32_t of(Number standing) const {
+    if (standing < static_cast<Number>(floor)) return values;
+    return lesser<Number>((standing - static_cast<Number>(floor)) >> shift, values);
+  }
 };
 
-// Returns a bound that has from `least` to `most` standings below it. for_each(use) calls
-// use(standing) for this thread's share of them. In all there must be more than `most`, and all
-// from `floor` to below `ceiling`.
+struct Histogram {
+  uint32_t counts[Digit::kMaxValues];
+};
+
+// Counts standings by a digit, in a block of kThreads. for_each(use) calls use(standing) for this
+// thread's share of them. Returns, after a barrier, the number that have a lower digit than each.
+template <int kThreads, class ForEach>
+BOXNMS_DEVICE uint32_t* count_by_digit(const Digit& digit, ForEach for_each) {
+  constexpr uint32_t kDigitsPerThread = Digit::kMaxValues / kThreads;
+  uint32_t* counts = shared<Histogram>().counts;
+  uint32_t* own_counts = counts + thread() * kDigitsPerThread;
+  __syncthreads();  // Before shared memory is reused.
+  for (uint32_t k = 0; k < kDigitsPerThread; ++k) own_counts[k] = 0;
+  __syncthreads();
+  for_each([&](auto standing) {
+    if (const uint32_t value = digit.of(standing); value < digit.values) atomicAdd(counts + value, 1u);
+  });
+  __syncthreads();
+  uint32_t own_total = 0;
+  for (uint32_t k = 0; k < kDigitsPerThread; ++k) own_total += own_counts[k];
+  uint32_t running = block_sums(own_total).before;
+  for (uint32_t k = 0; k < kDigitsPerThread; ++k) {
+    const uint32_t count = own_counts[k];
+    own_counts[k] = running;
+    running += count;
+  }
+  __syncthreads();
+  return counts;
+}
+
+// Returns a bound that has from `least` to `most` standings below it. There must be more than
+// `most`, all from `floor` to below `ceiling`.
 //
 // This is radix selection. Each pass finds the digit at which the count would exceed `most`.
 // Standings are distinct, so the last digit reaches `most` exactly. One pass is usually enough
@@ -35,35 +78,18 @@ struct Histogram {
 template <int kThreads, class ForEach>
 BOXNMS_DEVICE Standing find_bound(ForEach for_each, Standing floor, Standing ceiling,
                                   uint32_t least, uint32_t most) {
-  constexpr int kDigitsPerThread = (1 << kDigitBits) / kThreads;
-  Histogram& histogram = shared<Histogram>();
-  uint32_t* own_counts = histogram.counts + thread() * kDigitsPerThread;
   Standing bound = floor;
   uint32_t below = 0;
   for (int unknown_bits = bit_length(ceiling - floor); below < least;) {
-    const int digit_bits = lesser(unknown_bits, kDigitBits);
-    unknown_bits -= digit_bits;
-    for (int k = 0; k < kDigitsPerThread; ++k) own_counts[k] = 0;
-    __syncthreads();
-    for_each([&](Standing standing) {
-      // A standing below the bound wraps around to a digit that is far too large.
-      const Standing digit = (standing - bound) >> unknown_bits;
-      if (digit < 1u << digit_bits) atomicAdd(histogram.counts + static_cast<uint32_t>(digit), 1u);
-    });
-    __syncthreads();
-    uint32_t own_total = 0;
-    for (int k = 0; k < kDigitsPerThread; ++k) own_total += own_counts[k];
-    uint32_t running = below + block_sums(own_total).before;
-    for (int k = 0; k < kDigitsPerThread; ++k) {
-      if (running <= most && running + own_counts[k] > most) {
-        histogram.split_digit = thread() * kDigitsPerThread + k;
-        histogram.below_split = running;
-      }
-      running += own_counts[k];
+    const Digit digit(bound, unknown_bits);
+    const uint32_t* lower = count_by_digit<kThreads>(digit, for_each);
+    uint32_t value = 0;
+    for (uint32_t step = digit.values / 2; step > 0; step /= 2) {
+      if (below + lower[value + step] <= most) value += step;
     }
-    __syncthreads();
-    bound += Standing{histogram.split_digit} << unknown_bits;
-    below = histogram.below_split;
+    below += lower[value];
+    bound += Standing{value} << digit.shift;
+    unknown_bits = digit.shift;
   }
   return bound;
 }

@@ -11,6 +11,9 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kWarps = kThreads / kWarp;
+// Searches wait for memory, so a multiprocessor needs as many warps as their registers allow.
+template <class Kind>
+constexpr int kSearchBlocks = sizeof(typename Kind::Real) == 4 ? 4 : kMinBlocks;
 // Each round leaves about a sixth of what it finds, so these leave one block little of any size.
 constexpr int kRoundsForLargeImages = 6;
 // A box with this many better neighbours is almost surely removed in the first round, so its first
@@ -77,7 +80,7 @@ BOXNMS_DEVICE void for_each_own_box(const Shares& shares, uint32_t capacity, Rea
 // The first half of a round. It reads the open set and adds to the kept one. The last such launch
 // is given `pending`, and marks there the boxes that it cannot keep.
 template <class Kind>
-__global__ void __launch_bounds__(kThreads, kMinBlocks)
+__global__ void __launch_bounds__(kThreads, kSearchBlocks<Kind>)
     keep_unopposed(const TreeGraph<Kind> graphs, const Shares shares, const bool is_first,
                    const RankBitmaps pending) {
   const uint32_t image = block_place(shares.blocks_per_image).image;
@@ -100,7 +103,7 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
 
 // The second half. It reads the kept set, and takes all decided boxes out of the open one.
 template <class Kind>
-__global__ void __launch_bounds__(kThreads, kMinBlocks)
+__global__ void __launch_bounds__(kThreads, kSearchBlocks<Kind>)
     close_decided(const TreeGraph<Kind> graphs, const Shares shares) {
   const ImageGraph<Kind> graph(graphs, block_place(shares.blocks_per_image).image);
   // Other warps may be clearing their own bits of this word.
