@@ -17,7 +17,7 @@ constexpr int kOverlapsThreads = 512;
 // The grid has the images along x, and each one's groups along y.
 template <class Kind>
 __global__ void __launch_bounds__(kLinkThreads<Kind>, 1)
-    link_boxes(const GreedyJob job, const Criterion<Kind> criterion, const RankedGraph graph) {
+    link_boxes(const GreedyJob job, const Criterion<Kind> criterion, const RankedGraph graph, uint32_t* candidate_counts) {
   const Image image(job, blockIdx.x);
   const auto read = [&](uint32_t node) -> Contender<Kind> {
     const uint64_t key = load_score_key(image.scores, image.scores.offset(node));
@@ -25,16 +25,20 @@ __global__ void __launch_bounds__(kLinkThreads<Kind>, 1)
     return {read_member<Kind>(image.boxes, image.labels, node, 0, job.geometry),
             job.candidates.wide ? key : key << 32 | node, job.candidates.contains(key)};
   };
+  // Nodes are dealt out to the groups in turn. Detectors list their boxes by place, so the nodes of a
+  // group then have their neighbours in different words, and keep different warps busy.
+  const NodeGroup group{blockIdx.y, gridDim.y, graph.capacity};
   const RankedBy ranked_by = job.candidates.wide ? RankedBy::kKeyThenNode : RankedBy::kKey;
   const GroupLinker<Kind, kMaxAllPairs> linker(criterion, ranked_by, graph.capacity,
-                                               blockIdx.y, gridDim.y);
-  linker.link(graph.of_image(blockIdx.x), read);
+                                               group);
+  const uint32_t candidate_count = linker.link(graph.of_image(blockIdx.x), read);
+  if (group.first == 0 && thread() == 0) candidate_counts[blockIdx.x] = candidate_count;
 }
 
 // A block takes 32 columns, one a lane, and its warps share out the rows. It reads the scores once
 // to rank its columns, and then the matrix.
 __global__ void __launch_bounds__(kOverlapsThreads, 1)
-    link_overlaps(const OverlapsJob job, const RankedGraph graph) {
+    link_overlaps(const OverlapsJob job, const RankedGraph graph, uint32_t* candidate_counts) {
   struct Totals {
     uint32_t ranks[kWarp];
     uint32_t lengths[kWarp];
@@ -89,20 +93,20 @@ __global__ void __launch_bounds__(kOverlapsThreads, 1)
   __syncthreads();
 
   if (warp() == 0 && is_candidate) graph.set_row(rank, column, totals.lengths[lane()]);
-  if (grid_thread() == 0) *graph.count = totals.candidates[0];
+  if (grid_thread() == 0) candidate_counts[0] = totals.candidates[0];
 }
 
 // A block an image. Only a given matrix can have too many nodes to decide them in shared memory.
 template <bool kFitsShared>
 __global__ void __launch_bounds__(kWindow, 1)
-    resolve_kept(const RankedGraph graphs, const Decisions large_decisions,
+    resolve_kept(const RankedGraph graphs, const uint32_t* candidate_counts, const Decisions large_decisions,
                  const uint32_t max_output, const PaddedOutput output) {
   const int64_t image = blockIdx.x;
   const RankedGraph graph = graphs.of_image(image);
   const Decisions decisions = kFitsShared ? shared_decisions<kMaxSharedSet>() : large_decisions;
   int64_t* indices = output.indices + image * output.slots;
   uint32_t filled = 0;
-  resolve_graph(graph, graph.capacity, decisions, [&](const Resolved& own) {
+  resolve_graph(graph, graph.capacity, candidate_counts[blockIdx.x], decisions, [&](const Resolved& own) {
     const Sums kept = block_votes(own.is_kept);
     const uint32_t slot = filled + kept.before;
     if (own.is_kept && slot < max_output) indices[slot] = own.node;
@@ -116,10 +120,10 @@ __global__ void __launch_bounds__(kWindow, 1)
 
 // One block.
 __global__ void __launch_bounds__(kWindow, 1)
-    resolve_groups(const RankedGraph graph, int64_t* groups) {
+    resolve_groups(const RankedGraph graph, const uint32_t* candidate_counts, int64_t* groups) {
   for (uint32_t node = thread(); node < graph.capacity; node += blockDim.x) groups[node] = -1;
   const Decisions decisions = shared_decisions<kMaxAllPairs>();
-  resolve_graph(graph, graph.capacity, decisions, [&](const Resolved& own) {
+  resolve_graph(graph, graph.capacity, candidate_counts[blockIdx.x], decisions, [&](const Resolved& own) {
     if (!own.is_present) return true;
     uint32_t best_rank = graph.ranks[own.node];
     for_each_listed(own.list, decisions.kept,
@@ -129,15 +133,15 @@ __global__ void __launch_bounds__(kWindow, 1)
   });
 }
 
-void resolve(const RankedGraph& graph, int64_t images, int64_t max_output, const Results& results,
+void resolve(const RankedGraph& graph, const uint32_t* candidate_counts, int64_t images, int64_t max_output, const Results& results,
              Context& context) {
   const uint32_t words = words_for(graph.capacity);
   const int threads = lesser<uint32_t>(words * kWarp, kWindow);
   if (results.groups) {
-    return launch(resolve_groups, 1, threads, context.stream(), graph, results.groups);
+    return launch(resolve_groups, 1, threads, context.stream(), graph, candidate_counts, results.groups);
   }
   const auto queue = [&](auto kernel, const Decisions& large_decisions) {
-    launch(kernel, images, threads, context.stream(), graph, large_decisions, max_output, results.kept);
+    launch(kernel, images, threads, context.stream(), graph, candidate_counts, large_decisions, max_output, results.kept);
   };
   if (graph.capacity <= kMaxSharedSet) {
     queue(resolve_kept<true>, {});
@@ -151,21 +155,25 @@ void resolve(const RankedGraph& graph, int64_t images, int64_t max_output, const
 void run_all_pairs(const GreedyJob& job, const Results& results, Context& context) {
   const uint32_t nodes = job.anchors;
   const RankedGraph graph = RankedGraph::allocate(job.images, nodes, context);
+  uint32_t* candidate_counts = context.allocate<uint32_t>(job.images);
   const int64_t blocks_per_image = greater<int64_t>(multiprocessor_count() / job.images, 1);
-  const uint32_t groups = group_count(nodes, blocks_per_image);
+  // A group has at most 32 nodes, and each multiprocessor gets as many groups as the others.
+  const uint32_t waves = ceil_div<uint32_t>(words_for(nodes), blocks_per_image);
+  const uint32_t groups = lesser<uint32_t>(waves * blocks_per_image, nodes);
   visit_kind(job.geometry, [&](auto kind) {
     using Kind = decltype(kind);
     const int threads = lesser<uint32_t>((words_for(nodes) + 1) * kWarp, kLinkThreads<Kind>);
     launch(link_boxes<Kind>, dim3(job.images, groups), threads, context.stream(), job,
-           Criterion<Kind>(job.geometry, job.iou_threshold), graph);
+           Criterion<Kind>(job.geometry, job.iou_threshold), graph, candidate_counts);
   });
-  resolve(graph, job.images, job.max_output, results, context);
+  resolve(graph, candidate_counts, job.images, job.max_output, results, context);
 }
 
 void run_all_pairs(const OverlapsJob& job, const Results& results, Context& context) {
   const RankedGraph graph = RankedGraph::allocate(1, job.count, context);
-  launch(link_overlaps, words_for(job.count), kOverlapsThreads, context.stream(), job, graph);
-  resolve(graph, 1, job.max_output, results, context);
+  uint32_t* candidate_counts = context.allocate<uint32_t>(1);
+  launch(link_overlaps, words_for(job.count), kOverlapsThreads, context.stream(), job, graph, candidate_counts);
+  resolve(graph, candidate_counts, 1, job.max_output, results, context);
 }
 
 }  // namespace boxnms::cuda

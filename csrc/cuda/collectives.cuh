@@ -114,14 +114,19 @@ struct Sums {
   uint32_t total;
 };
 
-BOXNMS_DEVICE Sums warp_sums(uint32_t value) {
-  uint32_t inclusive = value;
+// The sum over this lane and all before it.
+BOXNMS_DEVICE uint32_t warp_running_sum(uint32_t value) {
   BOXNMS_UNROLL
   for (uint32_t distance = 1; distance < kWarp; distance *= 2) {
-    const uint32_t earlier = __shfl_up_sync(kAllLanes, inclusive, distance);
-    if (lane() >= distance) inclusive += earlier;
+    const uint32_t earlier = __shfl_up_sync(kAllLanes, value, distance);
+    if (lane() >= distance) value += earlier;
   }
-  return {inclusive - value, from_lane(inclusive, kWarp - 1)};
+  return value;
+}
+
+BOXNMS_DEVICE Sums warp_sums(uint32_t value) {
+  const uint32_t running = warp_running_sum(value);
+  return {running - value, from_lane(running, kWarp - 1)};
 }
 
 // Extends each warp's sums to the block. Also a barrier.
@@ -144,6 +149,21 @@ BOXNMS_DEVICE Sums block_sums(uint32_t value) { return join_warps(warp_sums(valu
 BOXNMS_DEVICE Sums block_votes(bool vote) {
   const unsigned votes = ballot(vote);
   return join_warps({count_bits_below(votes, lane()), static_cast<uint32_t>(__popc(votes))});
+}
+
+// Gives every thread the result. Also a barrier.
+template <class T>
+BOXNMS_DEVICE T block_least(const T& value) {
+  struct Leasts {
+    T of[kWarp];
+  };
+  Leasts& leasts = shared<Leasts>();
+  const T of_warp = warp_least(value);
+  if (lane() == 0) leasts.of[warp()] = of_warp;
+  __syncthreads();
+  const T of_other_warp = leasts.of[lesser(lane(), warp_count() - 1)];
+  __syncthreads();  // Before shared memory is reused.
+  return warp_least(of_other_warp);
 }
 
 }  // namespace boxnms::cuda

@@ -41,7 +41,6 @@ template <class Kind>
 struct BlockMemory {
   Progress* progress;     // [1]
   Member<Kind>* members;  // [batch]; the tags are indices
-  uint32_t* kept_nodes;   // [batch]
   uint32_t* seen;         // [classes]; null without max_per_class
 };
 
@@ -72,7 +71,6 @@ class HeadBlock {
         graph_(head.graph.of_image(place.image)),
         owner_(int64_t{place.image} * head.blocks_per_image + place.block),
         members_(head.memory.members + owner_ * graph_.capacity),
-        kept_nodes_(head.memory.kept_nodes + owner_ * graph_.capacity),
         class_limit_{head.memory.seen ? head.memory.seen + owner_ * image_.classes : nullptr,
                      static_cast<uint32_t>(head.job.max_per_class)} {}
 
@@ -116,7 +114,6 @@ class HeadBlock {
     progress_.is_last_batch = count <= most;
     progress_.batch_bound =
         progress_.is_last_batch ? progress_.limit : reader.bound_for(most - most / 8, most);
-    // A node is a rank within the batch, so only the lower triangle of pairs is tested.
     progress_.batch_size = reader.rank_below(progress_.batch_bound, [&](uint32_t rank, uint32_t index) {
       Member<Kind> member = image_.member<Kind>(index);
       member.tag = index;
@@ -124,28 +121,28 @@ class HeadBlock {
     });
   }
 
+  // A node is a rank within the batch, so a group need not meet the nodes after its own.
   BOXNMS_DEVICE void link_batch() const {
     const uint32_t nodes = progress_.batch_size;
-    const uint32_t groups = group_count(nodes, blocks_);
-    const auto read = [&](uint32_t node) -> Contender<Kind> {
-      return {members_[node], node, true};
-    };
-    for (uint32_t group = place_.block; group < groups; group += blocks_) {
+    const uint32_t group_size = lesser<uint32_t>(ceil_div(nodes, blocks_), kWarp);
+    const auto read = [&](uint32_t node) -> Contender<Kind> { return {members_[node], node, true}; };
+    for (uint32_t first = place_.block * group_size; first < nodes; first += blocks_ * group_size) {
       __syncthreads();
-      const GroupLinker<Kind, kMaxBatch> linker(head_.criterion, RankedBy::kNode, nodes,
-                                                group, groups);
-      linker.link(graph_, read);
+      const uint32_t end = lesser(first + group_size, nodes);
+      GroupLinker<Kind, kMaxBatch>(head_.criterion, RankedBy::kNode, end, {first, 1, end}).link(graph_, read);
     }
   }
 
-  // Returns the number of kept boxes, with those that max_per_class hides.
+  // Moves the kept boxes to the front of the members, with those that max_per_class hides, and
+  // returns their number.
   BOXNMS_DEVICE uint32_t resolve_batch() {
     const uint32_t max_output = head_.job.max_output;
     uint32_t kept_count = 0;
     const auto write_window = [&](const Resolved& own) {
-      const uint32_t index = own.is_kept ? members_[own.node].tag : 0;
+      const Member<Kind> member = own.is_kept ? members_[own.node] : Member<Kind>{};
+      const uint32_t index = member.tag;
       const Sums kept = block_votes(own.is_kept);
-      if (own.is_kept) kept_nodes_[kept_count + kept.before] = own.node;
+      if (own.is_kept) members_[kept_count + kept.before] = member;
       kept_count += kept.total;
 
       const bool is_shown = class_limit_.admit(own.is_kept, image_.class_of(index));
@@ -157,9 +154,8 @@ class HeadBlock {
       progress_.filled = lesser(progress_.filled + shown.total, max_output);
       return progress_.filled < max_output;
     };
-    if (progress_.batch_size > 0) {
-      resolve_graph(graph_, progress_.batch_size, shared_decisions<kMaxBatch>(), write_window);
-    }
+    const uint32_t nodes = progress_.batch_size;
+    resolve_graph(graph_, nodes, nodes, shared_decisions<kMaxBatch>(), write_window);
     progress_.is_finished = progress_.is_last_batch || progress_.filled == max_output;
     return kept_count;
   }
@@ -206,7 +202,7 @@ class HeadBlock {
     if (!survivors) return false;
     const Member<Kind> own = image_.member<Kind>(index_of(item));
     for (uint32_t first = 0; first < kept_count && survivors; first += kWarp) {
-      const Member<Kind> kept = members_[kept_nodes_[lesser(first + lane(), kept_count - 1)]];
+      const Member<Kind> kept = members_[lesser(first + lane(), kept_count - 1)];
       for (unsigned left = survivors; left; left = without_lowest_bit(left)) {
         const uint32_t source = lowest_bit(left);
         // Most items share no label with these kept boxes, and their box need not be passed on.
@@ -227,7 +223,6 @@ class HeadBlock {
   const RankedGraph graph_;
   const int64_t owner_;  // This block's place in the BlockMemory.
   Member<Kind>* const members_;
-  uint32_t* const kept_nodes_;
   const ClassLimit class_limit_;
   Progress progress_{~Standing{0}, 0, 0, 0, false, false};
 };
@@ -256,12 +251,12 @@ void run(const GreedyJob& job, const PaddedOutput& output, Context& context) {
   const uint32_t first_batch = lesser(wanted, batch);
   // One block fills a multiprocessor.
   const uint32_t fitting_blocks = greater<int64_t>(multiprocessor_count() / job.images, 1);
-  const uint32_t blocks = lesser(fitting_blocks, ceil_div(batch, kTeam));
+  const uint32_t blocks = lesser(fitting_blocks, batch);
 
   const int64_t owners = job.images * blocks;
   const BlockMemory<Kind> memory{
       context.allocate<Progress>(owners), context.allocate<Member<Kind>>(owners * batch),
-      context.allocate<uint32_t>(owners * batch),
+      
       limits_classes(job) ? context.allocate<uint32_t>(owners * job.classes) : nullptr};
   const Head<Kind> head{job,
                         {job.geometry, job.iou_threshold},

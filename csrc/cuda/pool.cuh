@@ -62,45 +62,63 @@ class PoolReader {
   }
 
   // Calls use(rank, index) on some thread for each item below `bound`, and returns their number,
-  // which must not exceed kMaxBatch. A counting sort by one digit leaves a few dozen items in a
-  // bucket, and each of those then counts the better ones there.
+  // which must not exceed kMaxBatch. A counting sort by one digit leaves a few items in a bucket,
+  // and each of those then counts the better ones there.
   template <class Use>
   BOXNMS_DEVICE uint32_t rank_below(Standing bound, Use use) const {
-    struct Buckets {
-      uint64_t keys[kMaxBatch];
-      uint32_t indices[kMaxBatch];
-    };
-    Buckets& buckets = shared<Buckets>();
-    const Digit digit(floor(), bit_length(lesser(bound, ceiling()) - floor()));
-    const auto for_each_below = [&](auto use_standing) {
-      for_each_standing([&](auto standing) {
-        if (standing < static_cast<decltype(standing)>(bound)) use_standing(standing);
-      });
-    };
+    Batch& batch = shared<Batch>();
+    const Standing best = gather_below(bound, batch);
+    const uint32_t count = batch.count;
+    if (count == 0) return 0;
+    const auto standing_at = [&](uint32_t place) { return standing_of(image_, batch.items[place]); };
+    const Digit digit(best, bit_length(lesser(bound, ceiling()) - best));
+
     // Filling a bucket moves its entry from the bucket's start to its end.
-    uint32_t* ends = count_by_digit<kThreads>(digit, for_each_below);
-    for_each_below([&](auto standing) {
-      const uint32_t place = atomicAdd(ends + digit.of(standing), 1u);
-      buckets.keys[place] = standing >> 32;
-      buckets.indices[place] = standing;
+    uint32_t* ends = count_by_digit<kThreads>(digit, [&](auto use_standing) {
+      BOXNMS_NO_UNROLL
+      for (uint32_t place = thread(); place < count; place += kThreads) use_standing(standing_at(place));
     });
+    BOXNMS_NO_UNROLL
+    for (uint32_t place = thread(); place < count; place += kThreads) {
+      batch.by_bucket[atomicAdd(ends + digit.of(standing_at(place)), 1u)] = place;
+    }
     __syncthreads();
 
-    const uint32_t count = ends[digit.values - 1];
-    for (uint32_t place = thread(); place < count; place += kThreads) {
-      const Standing own = make_standing(buckets.keys[place], buckets.indices[place]);
+    for (uint32_t k = thread(); k < count; k += kThreads) {
+      const Standing own = standing_at(batch.by_bucket[k]);
       const uint32_t bucket = digit.of(own);
       const uint32_t start = bucket > 0 ? ends[bucket - 1] : 0;
       uint32_t rank = start;
+      BOXNMS_NO_UNROLL
       for (uint32_t other = start; other < ends[bucket]; ++other) {
-        rank += make_standing(buckets.keys[other], buckets.indices[other]) < own;
+        rank += standing_at(batch.by_bucket[other]) < own;
       }
-      use(rank, buckets.indices[place]);
+      use(rank, static_cast<uint32_t>(own));
     }
     return count;
   }
 
  private:
+  struct Batch {
+    Item items[kMaxBatch];
+    uint32_t by_bucket[kMaxBatch];  // Places in `items`.
+    uint32_t count;
+  };
+
+  // Copies the items below `bound`, and returns the best standing after a barrier.
+  BOXNMS_DEVICE Standing gather_below(Standing bound, Batch& batch) const {
+    if (thread() == 0) batch.count = 0;
+    __syncthreads();
+    Standing best = bound;
+    for_each_standing([&](auto standing) {
+      if (standing >= static_cast<decltype(standing)>(bound)) return;
+      // An item is the low 64 bits of its standing.
+      batch.items[atomicAdd(&batch.count, 1u)] = static_cast<Item>(standing);
+      best = lesser<Standing>(best, standing);
+    });
+    return block_least(best);
+  }
+
   BOXNMS_DEVICE Standing floor() const { return make_standing(image_.job.candidates.best, 0); }
   BOXNMS_DEVICE Standing ceiling() const {
     return make_standing(image_.job.candidates.worst, kMaxCandidates);

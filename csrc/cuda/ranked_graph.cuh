@@ -15,21 +15,20 @@ struct RankedGraph {
   };
 
   uint32_t capacity;  // Nodes an image.
-  uint32_t* count;    // The number of candidates.
   Row* rows;          // [rank]
   MaskWord* words;    // [place in the list, rank]
   uint32_t* ranks;    // [node]
 
   static RankedGraph allocate(int64_t images, uint32_t capacity, Context& context) {
     const int64_t nodes = images * capacity;
-    return {capacity, context.allocate<uint32_t>(images), context.allocate<Row>(nodes),
+    return {capacity, context.allocate<Row>(nodes),
             context.allocate<MaskWord>(nodes * words_for(capacity)),
             context.allocate<uint32_t>(nodes)};
   }
 
   BOXNMS_DEVICE RankedGraph of_image(int64_t image) const {
     const int64_t first = image * capacity;
-    return {capacity, count + image, rows + first, words + first * words_for(capacity),
+    return {capacity, rows + first, words + first * words_for(capacity),
             ranks + first};
   }
 
@@ -51,12 +50,11 @@ struct Resolved {
   List list;
 };
 
-// One block decides the candidates among the first `nodes`, a window at a time, best first. After
+// One block decides the `count` candidates among the first `nodes`, a window at a time, best first. After
 // each window all threads call wants_more(Resolved), which must give all of them the same answer.
 template <class WantsMore>
-BOXNMS_DEVICE void resolve_graph(const RankedGraph& graph, uint32_t nodes,
+BOXNMS_DEVICE void resolve_graph(const RankedGraph& graph, uint32_t nodes, uint32_t count,
                                  const Decisions& decisions, WantsMore wants_more) {
-  const uint32_t count = *graph.count;
   BOXNMS_NO_UNROLL
   for (uint32_t word = thread(); word < words_for(nodes); word += blockDim.x) {
     decisions.kept[word] = 0;

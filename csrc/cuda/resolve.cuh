@@ -95,8 +95,8 @@ BOXNMS_DEVICE unsigned settle_warp(bool is_open, unsigned rivals) {
   return kept;
 }
 
-// The recordings need at most 11 steps, so a window that takes more is taken to hold a chain.
-inline constexpr int kMaxParallelSteps = 12;
+// A whole recording needs about ten steps, so a window that needs many more is taken for a chain.
+inline constexpr int kMaxParallelSteps = 16;
 
 // Decides a window of nodes, one a thread, in rank order. All better nodes outside the window must
 // be decided. A thread with no node passes `is_present = false` and an empty list. lane_of(node)
@@ -114,12 +114,15 @@ BOXNMS_DEVICE bool resolve_window(const Decisions& decisions, bool is_present, u
     if (verdict == Verdict::kRemoved) clear_bit(decisions.open, node);
   };
 
-  for (int step = 0; step < kMaxParallelSteps; ++step) {
-    const bool was_undecided = verdict == Verdict::kUndecided;
+  bool was_undecided = is_present;
+  if (is_present && list.length == 0) verdict = Verdict::kKept;
+  for (int step = 1;; ++step) {
+    if (was_undecided) record();
+    was_undecided = verdict == Verdict::kUndecided;
+    if (!__syncthreads_or(was_undecided)) return verdict == Verdict::kKept;
+    if (step == kMaxParallelSteps) break;
     if (was_undecided) verdict = judge.verdict(decisions);
     __syncthreads();
-    if (was_undecided) record();
-    if (!__syncthreads_or(verdict == Verdict::kUndecided)) return verdict == Verdict::kKept;
   }
 
   for (uint32_t turn = 0; turn < warp_count(); ++turn) {
