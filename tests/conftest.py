@@ -48,7 +48,8 @@ def device(request):
     if name == "cuda":
         request.getfixturevalue("needs_cuda")
     seed = zlib.crc32(request.node.name.encode())
-    with emulator(limits).installed(seed) if limits else contextlib.nullcontext():
+    multiprocessors = 1 + seed % 7
+    with emulator(limits).installed(seed, multiprocessors) if limits else contextlib.nullcontext():
         yield "cuda" if name == "cuda" else "cpu"
 
 

@@ -9,13 +9,13 @@ from pathlib import Path
 import torchnms
 from benchmarks.scenes import RECORDINGS, recordings
 
-from .emulation import COUNTERS, emulator
+from .emulation import COUNTERS, H100, emulator
 
 
 def main(folder):
     print(f"| Input | {' | '.join(name.replace('_', ' ') for name in COUNTERS)} |")
     print("|---" * (len(COUNTERS) + 1) + "|")
-    with emulator("shipped").installed() as machine:
+    with emulator("shipped").installed(multiprocessors=H100) as machine:
 
         def report(name):
             print(f"| {name} | {' | '.join(f'{n:,}' for n in machine.counters.values())} |")

@@ -16,6 +16,7 @@ from torchnms._native import OPERATORS
 
 ROOT = Path(__file__).parent.parent
 BUILD = Path(os.environ.get("TORCHNMS_EMULATOR_DIR", ROOT / "build" / "emulator"))
+H100 = 132  # Multiprocessors.
 
 
 class Settings(ctypes.Structure):
@@ -81,7 +82,12 @@ class Emulator:
     @contextlib.contextmanager
     def installed(self, seed=0, multiprocessors=6, scratch_shortfall=0, removed_barrier=""):
         """Few multiprocessors keep the emulation quick, because some grids grow with them."""
-        self.library.emulator_settings()[0] = (seed, multiprocessors, scratch_shortfall, removed_barrier.encode())
+        self.library.emulator_settings()[0] = (
+            seed,
+            multiprocessors,
+            scratch_shortfall,
+            removed_barrier.encode(),
+        )
         kernels = torch.library.Library("boxnms", "IMPL")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

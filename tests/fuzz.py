@@ -21,7 +21,8 @@ def run_chunk(backend, stop, start):
     torch.set_num_threads(1)
     name, _, limits = backend.partition("-")
     failures = []
-    with emulator(limits).installed(start) if limits else contextlib.nullcontext():
+    multiprocessors = 1 + start // CHUNK % 9
+    with emulator(limits).installed(start, multiprocessors) if limits else contextlib.nullcontext():
         for seed in range(start, min(start + CHUNK, stop)):
             faulthandler.dump_traceback_later(300, exit=True)  # A hang ends the run.
             function = FUNCTIONS[seed % len(FUNCTIONS)]

@@ -1,5 +1,7 @@
 """Scenes too large for the reference, checked against the definition, and recordings."""
 
+import io
+
 import pytest
 import torch
 import torchvision
@@ -20,13 +22,17 @@ from .cases import assert_same, check
 from .emulation import emulator
 
 
+class PostProcess(torch.nn.Module):
+    def forward(self, boxes, scores, labels):
+        return torch.ops.boxnms.nms(boxes, scores, 0.5, labels)
+
+
 @pytest.mark.parametrize("name", recordings(RECORDINGS))
-def test_recordings_agree_with_torchvision(device, name):
+def test_a_saved_model_agrees_with_torchvision_on_the_recordings(device, name):
     scene = recordings(RECORDINGS)[name]
     labels = torch.zeros(len(scene)).long() if scene.labels is None else scene.labels
-    keep = torchnms.batched_nms(
-        scene.boxes.to(device), scene.scores.to(device), labels.to(device), 0.5
-    )
+    model = torch.jit.load(io.BytesIO(torch.jit.script(PostProcess()).save_to_buffer()))
+    keep = model(scene.boxes.to(device), scene.scores.to(device), labels.to(device))
     theirs = torchvision.ops.boxes._batched_nms_vanilla(scene.boxes, scene.scores, labels, 0.5)
     assert_same(keep.sort().values, theirs.sort().values)
     assert_same(scene.scores[keep.cpu()], scene.scores[theirs])
@@ -86,7 +92,7 @@ def test_a_crowd_on_a_tile_border(set_threads):
 
 @pytest.mark.parametrize("fmt", ["xyxy", "xyzxyz", "cxcywhr"])
 def test_the_engines_agree_on_every_box_of_a_tiled_scene(fmt):
-    """The CUDA engine has no tiles. This size also takes its radix sort and many rounds."""
+    """The CUDA engine has no tiles. This size also takes several merges and many rounds."""
     scene = ordinary(70_000)
     arguments = (in_format(scene.boxes, fmt), scene.scores, 0.3)
     groups = torchnms.nms_groups(*arguments, fmt=fmt)

@@ -8,8 +8,8 @@
 namespace boxnms::cuda {
 namespace {
 
-// One block fills a multiprocessor, so that each decodes the boxes only once. Float64 geometry needs
-// too many registers for the largest block.
+// One block fills a multiprocessor, so that each decodes the boxes only once. Float64 geometry
+// needs too many registers for the largest block.
 template <class Kind>
 constexpr int kLinkThreads = sizeof(typename Kind::Real) == 4 ? 1024 : 512;
 constexpr int kOverlapsThreads = 512;
@@ -17,7 +17,8 @@ constexpr int kOverlapsThreads = 512;
 // The grid has the images along x, and each one's groups along y.
 template <class Kind>
 __global__ void __launch_bounds__(kLinkThreads<Kind>, 1)
-    link_boxes(const GreedyJob job, const Criterion<Kind> criterion, const RankedGraph graph, uint32_t* candidate_counts) {
+    link_boxes(const GreedyJob job, const Criterion<Kind> criterion, const RankedGraph graph,
+               uint32_t* candidate_counts) {
   const Image image(job, blockIdx.x);
   const auto read = [&](uint32_t node) -> Contender<Kind> {
     const uint64_t key = load_score_key(image.scores, image.scores.offset(node));
@@ -25,12 +26,11 @@ __global__ void __launch_bounds__(kLinkThreads<Kind>, 1)
     return {read_member<Kind>(image.boxes, image.labels, node, 0, job.geometry),
             job.candidates.wide ? key : key << 32 | node, job.candidates.contains(key)};
   };
-  // Nodes are dealt out to the groups in turn. Detectors list their boxes by place, so the nodes of a
-  // group then have their neighbours in different words, and keep different warps busy.
+  // Nodes are dealt out to the groups in turn. Detectors list their boxes by place, so the nodes of
+  // a group then have their neighbours in different words, and keep different warps busy.
   const NodeGroup group{blockIdx.y, gridDim.y, graph.capacity};
   const RankedBy ranked_by = job.candidates.wide ? RankedBy::kKeyThenNode : RankedBy::kKey;
-  const GroupLinker<Kind, kMaxAllPairs> linker(criterion, ranked_by, graph.capacity,
-                                               group);
+  const GroupLinker<Kind, kMaxAllPairs> linker(criterion, ranked_by, graph.capacity, group);
   const uint32_t candidate_count = linker.link(graph.of_image(blockIdx.x), read);
   if (group.first == 0 && thread() == 0) candidate_counts[blockIdx.x] = candidate_count;
 }
@@ -60,7 +60,8 @@ __global__ void __launch_bounds__(kOverlapsThreads, 1)
     for (uint32_t word = warp(); word < words_for(nodes); word += warp_count()) {
       const uint32_t first = word * kWarp;
       const uint64_t lane_key = key_of(first + lane());
-      const unsigned candidates = ballot(first + lane() < nodes && job.candidates.contains(lane_key));
+      const unsigned candidates =
+          ballot(first + lane() < nodes && job.candidates.contains(lane_key));
       unsigned better = 0;
       for (uint32_t bit = 0; bit < kWarp; ++bit) {
         const uint64_t key = from_lane(lane_key, bit);
@@ -81,7 +82,8 @@ __global__ void __launch_bounds__(kOverlapsThreads, 1)
     if (!better) return;
     unsigned bits = 0;
     job.overlaps.visit([&](auto* typed) {
-      using Real = std::conditional_t<std::is_same_v<decltype(typed), const double*>, double, float>;
+      using Real =
+          std::conditional_t<std::is_same_v<decltype(typed), const double*>, double, float>;
       for (uint32_t bit = 0; bit < lesser<uint32_t>(nodes - word * kWarp, kWarp); ++bit) {
         const Real overlap = typed[job.overlaps.offset(word * kWarp + bit, column)];
         bits |= unsigned{overlap > static_cast<Real>(job.threshold)} << bit;
@@ -99,23 +101,26 @@ __global__ void __launch_bounds__(kOverlapsThreads, 1)
 // A block an image. Only a given matrix can have too many nodes to decide them in shared memory.
 template <bool kFitsShared>
 __global__ void __launch_bounds__(kWindow, 1)
-    resolve_kept(const RankedGraph graphs, const uint32_t* candidate_counts, const Decisions large_decisions,
-                 const uint32_t max_output, const PaddedOutput output) {
+    resolve_kept(const RankedGraph graphs, const uint32_t* candidate_counts,
+                 const Decisions large_decisions, const uint32_t max_output,
+                 const PaddedOutput output) {
   const int64_t image = blockIdx.x;
   const RankedGraph graph = graphs.of_image(image);
   const Decisions decisions = kFitsShared ? shared_decisions<kMaxSharedSet>() : large_decisions;
   int64_t* indices = output.indices + image * output.slots;
   uint32_t filled = 0;
-  resolve_graph(graph, graph.capacity, candidate_counts[blockIdx.x], decisions, [&](const Resolved& own) {
-    const Sums kept = block_votes(own.is_kept);
-    const uint32_t slot = filled + kept.before;
-    if (own.is_kept && slot < max_output) indices[slot] = own.node;
-    filled = lesser(filled + kept.total, max_output);
-    return filled < max_output;
-  });
+  resolve_graph(graph, graph.capacity, candidate_counts[blockIdx.x], decisions,
+                [&](const Resolved& own) {
+                  const Sums kept = block_votes(own.is_kept);
+                  const uint32_t slot = filled + kept.before;
+                  if (own.is_kept && slot < max_output) indices[slot] = own.node;
+                  filled = lesser(filled + kept.total, max_output);
+                  return filled < max_output;
+                });
   if (thread() == 0) output.counts[image] = filled;
   BOXNMS_NO_UNROLL
-  for (int64_t slot = filled + thread(); slot < output.slots; slot += blockDim.x) indices[slot] = -1;
+  for (int64_t slot = filled + thread(); slot < output.slots; slot += blockDim.x)
+    indices[slot] = -1;
 }
 
 // One block.
@@ -123,30 +128,37 @@ __global__ void __launch_bounds__(kWindow, 1)
     resolve_groups(const RankedGraph graph, const uint32_t* candidate_counts, int64_t* groups) {
   for (uint32_t node = thread(); node < graph.capacity; node += blockDim.x) groups[node] = -1;
   const Decisions decisions = shared_decisions<kMaxAllPairs>();
-  resolve_graph(graph, graph.capacity, candidate_counts[blockIdx.x], decisions, [&](const Resolved& own) {
-    if (!own.is_present) return true;
-    uint32_t best_rank = graph.ranks[own.node];
-    for_each_listed(own.list, decisions.kept,
-                    [&](uint32_t other) { best_rank = lesser(best_rank, graph.ranks[other]); });
-    groups[own.node] = graph.rows[best_rank].node;
-    return true;
-  });
+  resolve_graph(graph, graph.capacity, candidate_counts[blockIdx.x], decisions,
+                [&](const Resolved& own) {
+                  if (own.is_present) {
+                    uint32_t best_rank = graph.ranks[own.node];
+                    for_each_listed(own.list, decisions.kept, [&](uint32_t other) {
+                      best_rank = lesser(best_rank, graph.ranks[other]);
+                    });
+                    groups[own.node] = graph.rows[best_rank].node;
+                  }
+                  __syncthreads();
+                  return true;
+                });
 }
 
-void resolve(const RankedGraph& graph, const uint32_t* candidate_counts, int64_t images, int64_t max_output, const Results& results,
-             Context& context) {
+void resolve(const RankedGraph& graph, const uint32_t* candidate_counts, int64_t images,
+             int64_t max_output, const Results& results, Context& context) {
   const uint32_t words = words_for(graph.capacity);
   const int threads = lesser<uint32_t>(words * kWarp, kWindow);
   if (results.groups) {
-    return launch(resolve_groups, 1, threads, context.stream(), graph, candidate_counts, results.groups);
+    return launch(resolve_groups, 1, threads, context.stream(), graph, candidate_counts,
+                  results.groups);
   }
   const auto queue = [&](auto kernel, const Decisions& large_decisions) {
-    launch(kernel, images, threads, context.stream(), graph, candidate_counts, large_decisions, max_output, results.kept);
+    launch(kernel, images, threads, context.stream(), graph, candidate_counts, large_decisions,
+           max_output, results.kept);
   };
   if (graph.capacity <= kMaxSharedSet) {
     queue(resolve_kept<true>, {});
   } else {
-    queue(resolve_kept<false>, {context.allocate<unsigned>(words), context.allocate<unsigned>(words)});
+    queue(resolve_kept<false>,
+          {context.allocate<unsigned>(words), context.allocate<unsigned>(words)});
   }
 }
 
@@ -172,7 +184,8 @@ void run_all_pairs(const GreedyJob& job, const Results& results, Context& contex
 void run_all_pairs(const OverlapsJob& job, const Results& results, Context& context) {
   const RankedGraph graph = RankedGraph::allocate(1, job.count, context);
   uint32_t* candidate_counts = context.allocate<uint32_t>(1);
-  launch(link_overlaps, words_for(job.count), kOverlapsThreads, context.stream(), job, graph, candidate_counts);
+  launch(link_overlaps, words_for(job.count), kOverlapsThreads, context.stream(), job, graph,
+         candidate_counts);
   resolve(graph, candidate_counts, 1, job.max_output, results, context);
 }
 

@@ -25,8 +25,8 @@ struct Contender {
   bool is_candidate;
 };
 
-// One block compares a group with the first `nodes` nodes, at most kMaxNodes. Each warp holds 32 other nodes at a
-// time, one a lane, and meets the group's nodes in shared memory.
+// One block compares a group with the first `nodes` nodes, at most kMaxNodes. Each warp holds 32
+// other nodes at a time, one a lane, and meets the group's nodes in shared memory.
 template <class Kind, int kMaxNodes>
 class GroupLinker {
  public:
@@ -39,8 +39,8 @@ class GroupLinker {
         size_(__popc(ballot(node_of(lane()) < group.end))),
         group_(shared<Group>()) {}
 
-  // Writes the group's rows and lists; read(node) gives a Contender. Returns the number of candidates
-  // among all nodes. The caller needs a barrier before it links another group.
+  // Writes the group's rows and lists; read(node) gives a Contender. Returns the number of
+  // candidates among all nodes. The caller needs a barrier before it links another group.
   template <class Read>
   BOXNMS_DEVICE uint32_t link(const RankedGraph& graph, Read read) const {
     const uint32_t words = words_for(nodes_);
@@ -89,7 +89,9 @@ class GroupLinker {
   // Filling the filter takes as long as testing this many nodes exactly.
   BOXNMS_DEVICE bool uses_filter() const { return size_ > 4; }
 
-  BOXNMS_DEVICE uint32_t node_of(uint32_t own) const { return own_nodes_.first + own * own_nodes_.step; }
+  BOXNMS_DEVICE uint32_t node_of(uint32_t own) const {
+    return own_nodes_.first + own * own_nodes_.step;
+  }
 
   BOXNMS_DEVICE void store_group(const Contender<Kind>& own) const {
     group_.keys[lane()] = own.key;

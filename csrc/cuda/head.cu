@@ -114,22 +114,26 @@ class HeadBlock {
     progress_.is_last_batch = count <= most;
     progress_.batch_bound =
         progress_.is_last_batch ? progress_.limit : reader.bound_for(most - most / 8, most);
-    progress_.batch_size = reader.rank_below(progress_.batch_bound, [&](uint32_t rank, uint32_t index) {
-      Member<Kind> member = image_.member<Kind>(index);
-      member.tag = index;
-      members_[rank] = member;
-    });
+    progress_.batch_size =
+        reader.rank_below(progress_.batch_bound, [&](uint32_t rank, uint32_t index) {
+          Member<Kind> member = image_.member<Kind>(index);
+          member.tag = index;
+          members_[rank] = member;
+        });
   }
 
   // A node is a rank within the batch, so a group need not meet the nodes after its own.
   BOXNMS_DEVICE void link_batch() const {
     const uint32_t nodes = progress_.batch_size;
     const uint32_t group_size = lesser<uint32_t>(ceil_div(nodes, blocks_), kWarp);
-    const auto read = [&](uint32_t node) -> Contender<Kind> { return {members_[node], node, true}; };
+    const auto read = [&](uint32_t node) -> Contender<Kind> {
+      return {members_[node], node, true};
+    };
     for (uint32_t first = place_.block * group_size; first < nodes; first += blocks_ * group_size) {
       __syncthreads();
       const uint32_t end = lesser(first + group_size, nodes);
-      GroupLinker<Kind, kMaxBatch>(head_.criterion, RankedBy::kNode, end, {first, 1, end}).link(graph_, read);
+      GroupLinker<Kind, kMaxBatch>(head_.criterion, RankedBy::kNode, end, {first, 1, end})
+          .link(graph_, read);
     }
   }
 
@@ -256,7 +260,7 @@ void run(const GreedyJob& job, const PaddedOutput& output, Context& context) {
   const int64_t owners = job.images * blocks;
   const BlockMemory<Kind> memory{
       context.allocate<Progress>(owners), context.allocate<Member<Kind>>(owners * batch),
-      
+
       limits_classes(job) ? context.allocate<uint32_t>(owners * job.classes) : nullptr};
   const Head<Kind> head{job,
                         {job.geometry, job.iou_threshold},

@@ -64,8 +64,9 @@ BOXNMS_DEVICE unsigned screen(const Image& image, const int64_t (&offsets)[kScor
     unsigned passing = 0;
     BOXNMS_UNROLL
     for (int k = 0; k < kScoresInFlight; ++k) {
-      const bool passes = kHasWideKey<Score> ? score_key(scores[k]) <= worst_key
-                                             : static_cast<float>(scores[k]) >= key_to_float(worst_key);
+      const bool passes = kHasWideKey<Score>
+                              ? score_key(scores[k]) <= worst_key
+                              : static_cast<float>(scores[k]) >= key_to_float(worst_key);
       if (passes) passing |= 1u << k;
     }
     return passing;
@@ -93,8 +94,10 @@ BOXNMS_DEVICE uint32_t add_passing_scores(const Image& image, const Pool& pool, 
       }
     }
     // Few scores pass, and those are read again from the cache.
-    for (unsigned left = screen(image, offsets) & present; ballot(left != 0); left = without_lowest_bit(left)) {
-      const Entry entry = left ? image.scored_entry(walk.index_at(position(lowest_bit(left)))) : Entry{};
+    for (unsigned left = screen(image, offsets) & present; ballot(left != 0);
+         left = without_lowest_bit(left)) {
+      const Entry entry =
+          left ? image.scored_entry(walk.index_at(position(lowest_bit(left)))) : Entry{};
       length = pool.append(segment, length, entry.is_candidate, make_item(entry.key, entry.index));
     }
   }

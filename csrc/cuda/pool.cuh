@@ -51,7 +51,9 @@ template <int kThreads>
 class PoolReader {
  public:
   BOXNMS_DEVICE PoolReader(const Pool& pool, const Image& image)
-      : pool_(pool), image_(image), length_(thread() < pool.segments ? pool.lengths[thread()] : 0) {}
+      : pool_(pool),
+        image_(image),
+        length_(thread() < pool.segments ? pool.lengths[thread()] : 0) {}
 
   BOXNMS_DEVICE uint32_t count() const { return block_sums(length_).total; }
 
@@ -70,13 +72,16 @@ class PoolReader {
     const Standing best = gather_below(bound, batch);
     const uint32_t count = batch.count;
     if (count == 0) return 0;
-    const auto standing_at = [&](uint32_t place) { return standing_of(image_, batch.items[place]); };
+    const auto standing_at = [&](uint32_t place) {
+      return standing_of(image_, batch.items[place]);
+    };
     const Digit digit(best, bit_length(lesser(bound, ceiling()) - best));
 
     // Filling a bucket moves its entry from the bucket's start to its end.
     uint32_t* ends = count_by_digit<kThreads>(digit, [&](auto use_standing) {
       BOXNMS_NO_UNROLL
-      for (uint32_t place = thread(); place < count; place += kThreads) use_standing(standing_at(place));
+      for (uint32_t place = thread(); place < count; place += kThreads)
+        use_standing(standing_at(place));
     });
     BOXNMS_NO_UNROLL
     for (uint32_t place = thread(); place < count; place += kThreads) {

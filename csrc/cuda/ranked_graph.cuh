@@ -28,8 +28,7 @@ struct RankedGraph {
 
   BOXNMS_DEVICE RankedGraph of_image(int64_t image) const {
     const int64_t first = image * capacity;
-    return {capacity, rows + first, words + first * words_for(capacity),
-            ranks + first};
+    return {capacity, rows + first, words + first * words_for(capacity), ranks + first};
   }
 
   BOXNMS_DEVICE List list(uint32_t rank, uint32_t length = 0) const {
@@ -50,8 +49,9 @@ struct Resolved {
   List list;
 };
 
-// One block decides the `count` candidates among the first `nodes`, a window at a time, best first. After
-// each window all threads call wants_more(Resolved), which must give all of them the same answer.
+// One block decides the `count` candidates among the first `nodes`, a window at a time, best first.
+// After each window all threads call wants_more(Resolved), which must give all of them the same
+// answer.
 template <class WantsMore>
 BOXNMS_DEVICE void resolve_graph(const RankedGraph& graph, uint32_t nodes, uint32_t count,
                                  const Decisions& decisions, WantsMore wants_more) {

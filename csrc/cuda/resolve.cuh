@@ -34,15 +34,13 @@ enum class Verdict { kUndecided, kKept, kRemoved };
 // lists end within them.
 class Judge {
  public:
-  BOXNMS_DEVICE explicit Judge(const List& list) : list_(list) {
-    load(0, first_words_);
-  }
+  BOXNMS_DEVICE explicit Judge(const List& list) : list_(list) { load(0, first_words_); }
 
   // A node is removed if any node on its list is kept, and kept if all are removed.
   BOXNMS_DEVICE Verdict verdict(const Decisions& decisions) const {
     unsigned kept = 0;
     unsigned open = 0;
-    const auto look_up = [&](const MaskWord (&words)[kInFlight]) {
+    const auto look_up = [&](const MaskWord(&words)[kInFlight]) {
       BOXNMS_UNROLL
       for (const MaskWord& mask : words) {
         kept |= mask.bits & decisions.kept[mask.word];
@@ -65,8 +63,8 @@ class Judge {
   BOXNMS_DEVICE void load(uint32_t first, MaskWord (&words)[kInFlight]) const {
     BOXNMS_UNROLL
     for (uint32_t k = 0; k < kInFlight; ++k) {
- words[k] = first + k < list_.length ? list_[first + k] : MaskWord{};
-}
+      words[k] = first + k < list_.length ? list_[first + k] : MaskWord{};
+    }
   }
 
   const List list_;
@@ -132,7 +130,8 @@ BOXNMS_DEVICE bool resolve_window(const Decisions& decisions, bool is_present, u
       // Earlier warps are decided, so any open node on the list is in this warp.
       unsigned rivals = 0;
       if (is_open) {
-        for_each_listed(list, decisions.open, [&](uint32_t other) { rivals |= 1u << lane_of(other); });
+        for_each_listed(list, decisions.open,
+                        [&](uint32_t other) { rivals |= 1u << lane_of(other); });
       }
       const bool is_kept = has_bit(settle_warp(is_open, rivals), lane());
       if (has_turn) verdict = is_kept ? Verdict::kKept : Verdict::kRemoved;

@@ -30,8 +30,8 @@ struct Digit {
   BOXNMS_DEVICE Digit(Standing floor, int bits)
       : floor(floor), shift(greater(bits - kMaxBits, 0)), values(1u << (bits - shift)) {}
 
-  // Gives `values` for a standing outside the range. Callers whose standings fit in 64 bits may pass
-  // them so, which is quicker.
+  // Gives `values` for a standing outside the range. Callers whose standings fit in 64 bits may
+  // pass them so, which is quicker.
   template <class Number>
   BOXNMS_DEVICE uint32_t of(Number standing) const {
     if (standing < static_cast<Number>(floor)) return values;
@@ -54,7 +54,8 @@ BOXNMS_DEVICE uint32_t* count_by_digit(const Digit& digit, ForEach for_each) {
   for (uint32_t k = 0; k < kDigitsPerThread; ++k) own_counts[k] = 0;
   __syncthreads();
   for_each([&](auto standing) {
-    if (const uint32_t value = digit.of(standing); value < digit.values) atomicAdd(counts + value, 1u);
+    if (const uint32_t value = digit.of(standing); value < digit.values)
+      atomicAdd(counts + value, 1u);
   });
   __syncthreads();
   uint32_t own_total = 0;

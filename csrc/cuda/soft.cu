@@ -29,7 +29,9 @@ struct SoftCall {
   }
 
   // Every live box stands below this.
-  BOXNMS_DEVICE Standing ceiling() const { return make_standing(score_key(decay.score_threshold), 0); }
+  BOXNMS_DEVICE Standing ceiling() const {
+    return make_standing(score_key(decay.score_threshold), 0);
+  }
 
   // Adds a window's picks to the `filled` that the output has, and returns the new number.
   BOXNMS_DEVICE uint32_t write_picks(uint32_t filled, uint32_t pick_count) const {
@@ -86,7 +88,8 @@ struct PlaceKeys {
   SoftCall<Kind, Score> call;
 
   BOXNMS_DEVICE Keyed operator()(int, uint32_t, uint32_t index) const {
-    return {spatial_key(call.member(index), call.job.geometry.offset), index, call.scored(index).is_live()};
+    return {spatial_key(call.member(index), call.job.geometry.offset), index,
+            call.scored(index).is_live()};
   }
 };
 
@@ -102,10 +105,12 @@ struct IndexedMembers {
 // A warp a leaf.
 template <class Kind, class Score>
 __global__ void __launch_bounds__(kWarp)
-    load_scores(const SoftCall<Kind, Score> call, const SoftTree<Kind, Score> state, const Sorted order) {
+    load_scores(const SoftCall<Kind, Score> call, const SoftTree<Kind, Score> state,
+                const Sorted order) {
   const uint32_t leaf = blockIdx.x;
   const uint32_t slot = grid_thread();
-  const Scored<Score> own = slot < order.counts[0] ? call.scored(order.at(0, slot)) : Scored<Score>{};
+  const Scored<Score> own =
+      slot < order.counts[0] ? call.scored(order.at(0, slot)) : Scored<Score>{};
   if (slot < state.tiers[0].size) state.tiers[0].best[slot] = own;
   const Scored<Score> best = warp_least(own);
   if (lane() < kPickWords) state.near_picks[leaf * kPickWords + lane()] = 0;
@@ -119,11 +124,15 @@ template <class Kind, class Score>
 class TreePicker {
  public:
   BOXNMS_DEVICE TreePicker(const SoftCall<Kind, Score>& call, const SoftTree<Kind, Score>& state)
-      : call_(call), state_(state), top_tier_(state.tree.levels.top + 1), counts_(shared<Counts>()) {}
+      : call_(call),
+        state_(state),
+        top_tier_(state.tree.levels.top + 1),
+        counts_(shared<Counts>()) {}
 
   BOXNMS_DEVICE void run() {
     for (int tier = 2; tier <= top_tier_; ++tier) {
-      for (uint32_t node = warp(); node < state_.tiers[tier].size; node += warp_count()) refresh(tier, node);
+      for (uint32_t node = warp(); node < state_.tiers[tier].size; node += warp_count())
+        refresh(tier, node);
       __syncthreads();
     }
     uint32_t filled = 0;
@@ -176,7 +185,8 @@ class TreePicker {
       for (uint32_t k = warp(); k < parent_count; k += warp_count()) {
         const uint32_t parent = is_top ? 0 : parents[k];
         const Scored<Score> child = tier.child_of(parent);
-        if (child.is_live() && child.standing() < bound_) use(child.standing(), parent * kWarp + lane());
+        if (child.is_live() && child.standing() < bound_)
+          use(child.standing(), parent * kWarp + lane());
       }
     };
     uint32_t own_count = 0;
@@ -185,10 +195,12 @@ class TreePicker {
       const auto for_each = [&](auto use) {
         for_each_below_bound([&](Standing standing, uint32_t) { use(standing); });
       };
-      bound_ = find_bound<kSoftThreads<Kind>>(for_each, floor, bound_, kSoftWindow * 3 / 4, kSoftWindow);
+      bound_ =
+          find_bound<kSoftThreads<Kind>>(for_each, floor, bound_, kSoftWindow * 3 / 4, kSoftWindow);
     }
-    for_each_below_bound(
-        [&](Standing, uint32_t place) { tier.drawn[atomicAdd(counts_.drawn + number, 1u)] = place; });
+    for_each_below_bound([&](Standing, uint32_t place) {
+      tier.drawn[atomicAdd(counts_.drawn + number, 1u)] = place;
+    });
     __syncthreads();
   }
 
@@ -267,7 +279,8 @@ class TreePicker {
 
 template <class Kind, class Score>
 __global__ void __launch_bounds__(kSoftThreads<Kind>, 1)
-    pick_in_tree(const SoftCall<Kind, Score> call, const __grid_constant__ SoftTree<Kind, Score> state) {
+    pick_in_tree(const SoftCall<Kind, Score> call,
+                 const __grid_constant__ SoftTree<Kind, Score> state) {
   TreePicker<Kind, Score>(call, state).run();
 }
 
@@ -281,14 +294,16 @@ void run(const SoftCall<Kind, Score>& call, Context& context) {
   }
   const Sorted order = Sorter(PlaceKeys<Kind, Score>{call}, 1, 1, count, context).order(0);
   const uint32_t leaves = words_for(count);
-  SoftTree<Kind, Score> state{build_tree<Kind>(IndexedMembers<Kind, Score>{call}, order, 1, context),
-                              {},
-                              context.allocate<unsigned>(leaves * kPickWords),
-                              context.allocate<unsigned>(leaves),
-                              context.allocate<uint32_t>(leaves)};
+  SoftTree<Kind, Score> state{
+      build_tree<Kind>(IndexedMembers<Kind, Score>{call}, order, 1, context),
+      {},
+      context.allocate<unsigned>(leaves * kPickWords),
+      context.allocate<unsigned>(leaves),
+      context.allocate<uint32_t>(leaves)};
   for (int tier = 0; tier <= state.tree.levels.top + 1; ++tier) {
     const uint32_t size = tier == 0 ? count : state.tree.levels.size(tier - 1);
-    state.tiers[tier] = {context.allocate<Scored<Score>>(size), size, context.allocate<uint32_t>(kSoftWindow)};
+    state.tiers[tier] = {context.allocate<Scored<Score>>(size), size,
+                         context.allocate<uint32_t>(kSoftWindow)};
   }
   launch(load_scores<Kind, Score>, leaves, kWarp, stream, call, state, order);
   launch(pick_in_tree<Kind, Score>, 1, kSoftThreads<Kind>, stream, call, state);

@@ -83,7 +83,8 @@ class SoftWindow {
         final_score = own.score;
         own.score = 0;
       } else if (balance[leader] == 0) {
-        own.score = score_after(decay_, memory_.members[leader], memory_.members[place_], own.score);
+        own.score =
+            score_after(decay_, memory_.members[leader], memory_.members[place_], own.score);
         if (own.standing() >= bound) own.score = 0;
       }
       if (part_ > 0) continue;
@@ -134,7 +135,8 @@ class SoftWindow {
     Choice choice{own, place_, 0};
     BOXNMS_UNROLL
     for (uint32_t word = 0; word < kWords; ++word) {
-      for (unsigned bits = own.is_live() ? neighbours_[word] : 0; bits; bits = without_lowest_bit(bits)) {
+      for (unsigned bits = own.is_live() ? neighbours_[word] : 0; bits;
+           bits = without_lowest_bit(bits)) {
         const uint32_t place = place_of(word, lowest_bit(bits));
         const Scored<Score> other = memory_.boxes[place];
         if (!other.is_live()) neighbours_[word] &= ~(1u << lowest_bit(bits));

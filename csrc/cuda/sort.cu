@@ -71,7 +71,8 @@ __global__ void __launch_bounds__(kMergeWarps* kWarp, kMinBlocks) merge(const Me
 
   if (team * kWarp == first_run * from.spacing) {
     uint32_t length = 0;
-    for (uint32_t run = first_run + lane(); run < end_run; run += kWarp) length += from.lengths[run];
+    for (uint32_t run = first_run + lane(); run < end_run; run += kWarp)
+      length += from.lengths[run];
     length = warp_sums(length).total;
     if (lane() == 0) to.lengths[new_run] = length;
   }
@@ -109,8 +110,9 @@ void Sorter::merge_runs(uint32_t* places, uint32_t value_step) {
     spare.count = ceil_div(runs_.count, runs_at_once);
     spare.spacing = runs_.spacing * runs_at_once;
     const uint32_t placed_sequences = places && spare.count == 1 ? images_ : 0;
-    launch(merge, sequences_ * blocks, kMergeWarps * kWarp, context_.stream(),
-           Merge{runs_, spare, runs_at_once, team_size, blocks, placed_sequences, value_step, places});
+    launch(
+        merge, sequences_ * blocks, kMergeWarps * kWarp, context_.stream(),
+        Merge{runs_, spare, runs_at_once, team_size, blocks, placed_sequences, value_step, places});
     std::swap(runs_, spare);
   } while (runs_.count > 1);
 }

@@ -115,7 +115,8 @@ struct Tree {
     uint32_t group;
     Visit& visit;
 
-    // Tests the 32 nodes of a level from `first` on, one a lane. Returns whether the search is over.
+    // Tests the 32 nodes of a level from `first` on, one a lane. Returns whether the search is
+    // over.
     template <int kLevel>
     BOXNMS_DEVICE bool among(uint32_t first) const {
       unsigned word = 0;

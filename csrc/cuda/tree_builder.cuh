@@ -80,14 +80,15 @@ struct Child {
 // A warp, with one child a lane, writes a node.
 template <class Kind>
 BOXNMS_DEVICE void write_node(const Tree<Kind>& tree, int64_t image, uint32_t node,
-                                     const Child<Kind>& child) {
+                              const Child<Kind>& child) {
   const unsigned word = ballot(child.is_occupied);
   Summary<Kind> summary{empty_bounds<typename Kind::Real, Kind::kDims>(), ~0u, ~0u, 0};
   if (child.is_occupied) summary = child.summary;
   if (word) {
     summary = warp_reduce(summary, [](const Summary<Kind>& a, const Summary<Kind>& b) {
       return Summary<Kind>{merged(a.bounds, b.bounds), lesser(a.least_tag, b.least_tag),
-                           lesser(a.first_group, b.first_group), greater(a.last_group, b.last_group)};
+                           lesser(a.first_group, b.first_group),
+                           greater(a.last_group, b.last_group)};
     });
   }
   if (lane() == 0) {
@@ -144,13 +145,14 @@ __global__ void __launch_bounds__(kWarp)
 template <class Kind, class Source>
 Tree<Kind> build_tree(const Source& source, const Sorted& order, int64_t images, Context& context) {
   const Levels levels(order.entries);
-  const Tree<Kind> tree{levels, order.entries, context.allocate<Member<Kind>>(images * order.entries),
+  const Tree<Kind> tree{levels, order.entries,
+                        context.allocate<Member<Kind>>(images * order.entries),
                         context.allocate<Summary<Kind>>(images * levels.node_count()),
                         context.allocate<unsigned>(images * levels.node_count())};
   const uint32_t blocks = ceil_div<uint32_t>(order.entries, kBuildThreads);
   const int threads = lesser<uint32_t>(levels.size(0) * kWarp, kBuildThreads);
-  launch(build_leaves<Kind, Source>, images * blocks, threads, context.stream(), source, order, tree,
-         blocks);
+  launch(build_leaves<Kind, Source>, images * blocks, threads, context.stream(), source, order,
+         tree, blocks);
   for (int level = 2; level <= levels.top; ++level) {
     launch(build_level<Kind>, images * levels.size(level), kWarp, context.stream(), tree,
            levels.start[level], levels.start[level - 1], levels.size(level));

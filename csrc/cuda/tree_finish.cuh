@@ -52,20 +52,16 @@ BOXNMS_DEVICE uint32_t list_bits(const unsigned* bitmap, uint32_t words, uint32_
 }
 
 // Searches again for the boxes of a window whose lists are incomplete. All better boxes outside the
-// window are decided by now, so few lists stay so. Returns whether a kept box removes this thread's.
+// window are decided by now, so few lists stay so. Returns whether a kept box removes this
+// thread's.
 template <class Kind>
 BOXNMS_DEVICE bool search_again(const ImageGraph<Kind>& graph, bool is_incomplete, uint32_t slot) {
-  bool is_removed = false;
-  for (unsigned left = ballot(is_incomplete); left; left = without_lowest_bit(left)) {
-    const uint32_t holder = lowest_bit(left);
-    const uint32_t own_slot = from_lane(slot, holder);
-    const Member<Kind> own = graph.member(own_slot);
-    if (graph.find_kept(own) == own.tag) {
-      graph.link(own_slot, own);
-    } else if (lane() == holder) {
-      is_removed = true;
-    }
-  }
+  const bool is_removed =
+      graph.search_each(is_incomplete, slot, [&](uint32_t own_slot, const Member<Kind>& own) {
+        if (graph.find_kept(own) != own.tag) return true;
+        graph.link(own_slot, own);
+        return false;
+      });
   __syncthreads();
   if (is_removed) graph.close(slot);
   __syncthreads();
@@ -133,7 +129,8 @@ __global__ void __launch_bounds__(kFinishThreads, 1)
     for (uint32_t first = 0; first < kept_count; first += blockDim.x) {
       const bool is_present = first + thread() < kept_count;
       const uint32_t rank = is_present ? ranks[first + thread()] : 0;
-      const bool is_shown = limit.admit(is_present, ranking.by_score.at(image, rank) % finish.classes);
+      const bool is_shown =
+          limit.admit(is_present, ranking.by_score.at(image, rank) % finish.classes);
       if (is_present && !is_shown) clear_bit(kept, rank);
     }
     __syncthreads();

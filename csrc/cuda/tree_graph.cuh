@@ -31,7 +31,7 @@ struct TreeGraph {
 };
 
 // One image of a TreeGraph. A whole warp calls each function that takes `own`, with the same box in
-// every lane.
+// every lane. The others serve one thread's box.
 template <class Kind>
 class ImageGraph {
  public:
@@ -56,15 +56,34 @@ class ImageGraph {
     return {words_ + slot, graph_.tree.capacity, lengths_[slot] % kIncomplete};
   }
 
-  // Whether any node on a box's list is in `set`. The lanes share out the list.
+  // Whether any node on a box's list is in `set`.
   BOXNMS_DEVICE bool lists_any(uint32_t slot, const MemberSet& set) const {
     const List own_list = list(slot);
-    const MaskWord mask = lane() < own_list.length ? own_list[lane()] : MaskWord{};
-    return ballot(mask.bits && (mask.bits & set.words[mask.word]));
+    unsigned found = 0;
+    for (uint32_t k = 0; k < own_list.length; ++k) {
+      const MaskWord mask = own_list[k];
+      found |= mask.bits & set.words[mask.word];
+    }
+    return found;
   }
 
-  // Makes a box's list of the better open boxes that would suppress it. No kept box may suppress it.
-  // The search also gives up once it has found `enough` boxes. Returns whether there are any.
+  // The whole warp calls search(slot, member) for the box of each lane that wants it, one after
+  // another. Each of those lanes gets its result, and the others false.
+  template <class Search>
+  BOXNMS_DEVICE bool search_each(bool wants, uint32_t slot, Search search) const {
+    bool own_result = false;
+    for (unsigned left = ballot(wants); left; left = without_lowest_bit(left)) {
+      const uint32_t holder = lowest_bit(left);
+      const uint32_t searched_slot = from_lane(slot, holder);
+      const Member<Kind> searched = member(searched_slot);
+      const bool result = search(searched_slot, searched);
+      if (lane() == holder) own_result = result;
+    }
+    return own_result;
+  }
+
+  // Makes a box's list of the better open boxes that would suppress it. No kept box may suppress
+  // it. The search also gives up once it has found `enough` boxes. Returns whether there are any.
   BOXNMS_DEVICE bool link(uint32_t slot, const Member<Kind>& own, uint32_t enough = ~0u) const {
     MaskWord held{};  // Lane k holds word k of the list.
     uint32_t length = 0;
@@ -97,7 +116,6 @@ class ImageGraph {
     return query.tag_limit;
   }
 
-  // One thread calls each of these two.
   BOXNMS_DEVICE void keep(uint32_t slot, uint32_t rank) const {
     kept.insert(graph_.tree.levels, slot);
     set_bit(graph_.kept_ranks.of_image(image_), rank);

@@ -37,7 +37,8 @@ struct CandidateKeys {
     }
     const Image image(job, image_number);
     const Entry entry = image.entry(entry_number);
-    if (order == kByScore || !entry.is_candidate) return {entry.key, entry.index, entry.is_candidate};
+    if (order == kByScore || !entry.is_candidate)
+      return {entry.key, entry.index, entry.is_candidate};
     return {spatial_key(image.member<Kind>(entry.index), job.geometry.offset), entry.index, true};
   }
 };
@@ -60,22 +61,27 @@ struct RankedMembers {
   }
 };
 
-// How the warps of a launch share out each image's slots. A warp takes `span` neighbouring ones.
+// How the warps of a launch share out each image's slots. A warp takes `span` neighbouring ones,
+// one a lane. Its lanes read their lists side by side, but must take turns to search.
 struct Shares {
   uint32_t span;
   uint32_t blocks_per_image;
-};
 
-// Calls use(slot) on the whole warp for each of its boxes that is in the word read_word(leaf).
-template <class ReadWord, class Use>
-BOXNMS_DEVICE void for_each_own_box(const Shares& shares, uint32_t capacity, ReadWord read_word,
-                                    Use use) {
-  const uint32_t first = (block_place(shares.blocks_per_image).block * kWarps + warp()) * shares.span;
-  if (first >= capacity) return;
-  const unsigned span_bits = kAllLanes >> (kWarp - shares.span);
-  unsigned boxes = read_word(first / kWarp) >> first % kWarp & span_bits;
-  for (; boxes; boxes = without_lowest_bit(boxes)) use(first + lowest_bit(boxes));
-}
+  // Takes the longest span from `least_span` on that leaves enough warps to fill a GPU.
+  Shares(int64_t images, uint32_t capacity, uint32_t least_span) : span(least_span) {
+    constexpr int64_t kEnoughWarps = kMaxLaunchBound / 4;
+    while (span < kWarp && images * capacity / (2 * span) >= kEnoughWarps) span *= 2;
+    blocks_per_image = ceil_div(capacity, span * kWarps);
+  }
+
+  BOXNMS_DEVICE uint32_t image() const { return block_place(blocks_per_image).image; }
+
+  // This lane's slot, or a number past all slots.
+  BOXNMS_DEVICE uint32_t slot() const {
+    const uint32_t first = (block_place(blocks_per_image).block * kWarps + warp()) * span;
+    return lane() < span ? first + lane() : ~0u;
+  }
+};
 
 // The first half of a round. It reads the open set and adds to the kept one. The last such launch
 // is given `pending`, and marks there the boxes that it cannot keep.
@@ -83,41 +89,45 @@ template <class Kind>
 __global__ void __launch_bounds__(kThreads, kSearchBlocks<Kind>)
     keep_unopposed(const TreeGraph<Kind> graphs, const Shares shares, const bool is_first,
                    const RankBitmaps pending) {
-  const uint32_t image = block_place(shares.blocks_per_image).image;
-  const ImageGraph<Kind> graph(graphs, image);
-  const auto open_word = [&](uint32_t leaf) { return graph.open.words[leaf]; };
-  for_each_own_box(shares, graphs.tree.capacity, open_word, [&](uint32_t slot) {
-    const Member<Kind> own = graph.member(slot);
-    if (own.tag >= graphs.rank_limit) return;
-    const bool is_opposed = is_first || !graph.is_complete(slot)
-                                ? graph.link(slot, own, is_first ? kEnoughNeighbours : ~0u)
-                                : graph.lists_any(slot, graph.open);
-    if (lane() > 0) return;
-    if (!is_opposed) {
-      graph.keep(slot, own.tag);
-    } else if (pending.bits) {
-      set_bit(pending.of_image(image), own.tag);
-    }
-  });
+  const ImageGraph<Kind> graph(graphs, shares.image());
+  const uint32_t slot = shares.slot();
+  const bool is_open =
+      slot < graphs.tree.capacity && has_bit(graph.open.words[slot / kWarp], slot % kWarp);
+  const uint32_t rank = is_open ? graph.member(slot).tag : ~0u;
+  const bool takes_part = rank < graphs.rank_limit;
+  const bool needs_list = takes_part && (is_first || !graph.is_complete(slot));
+  bool is_opposed =
+      graph.search_each(needs_list, slot, [&](uint32_t own_slot, const Member<Kind>& own) {
+        return graph.link(own_slot, own, is_first ? kEnoughNeighbours : ~0u);
+      });
+  if (!takes_part) return;
+  if (!needs_list) is_opposed = graph.lists_any(slot, graph.open);
+  if (!is_opposed) {
+    graph.keep(slot, rank);
+  } else if (pending.bits) {
+    set_bit(pending.of_image(shares.image()), rank);
+  }
 }
 
 // The second half. It reads the kept set, and takes all decided boxes out of the open one.
 template <class Kind>
 __global__ void __launch_bounds__(kThreads, kSearchBlocks<Kind>)
     close_decided(const TreeGraph<Kind> graphs, const Shares shares) {
-  const ImageGraph<Kind> graph(graphs, block_place(shares.blocks_per_image).image);
-  // Other warps may be clearing their own bits of this word.
-  const auto open_word = [&](uint32_t leaf) {
-    return from_lane(lane() == 0 ? atomicOr(graph.open.words + leaf, 0u) : 0u, 0);
-  };
-  for_each_own_box(shares, graphs.tree.capacity, open_word, [&](uint32_t slot) {
-    const Member<Kind> own = graph.member(slot);
-    const bool is_kept = has_bit(graph.kept.words[slot / kWarp], slot % kWarp);
-    const bool is_decided = is_kept || own.tag >= graphs.rank_limit ||
-                            graph.lists_any(slot, graph.kept) ||
-                            (!graph.is_complete(slot) && graph.find_kept(own) != own.tag);
-    if (is_decided && lane() == 0) graph.close(slot);
-  });
+  const ImageGraph<Kind> graph(graphs, shares.image());
+  const uint32_t slot = shares.slot();
+  // The word is read atomically, because other warps may be clearing their own bits of it.
+  const bool reads_word = lane() == 0 && slot < graphs.tree.capacity;
+  const unsigned open_word =
+      from_lane(reads_word ? atomicOr(graph.open.words + slot / kWarp, 0u) : 0u, 0);
+  const bool is_open = slot < graphs.tree.capacity && has_bit(open_word, slot % kWarp);
+  const bool is_decided =
+      is_open && (has_bit(graph.kept.words[slot / kWarp], slot % kWarp) ||
+                  graph.member(slot).tag >= graphs.rank_limit || graph.lists_any(slot, graph.kept));
+  const bool needs_search = is_open && !is_decided && !graph.is_complete(slot);
+  const bool meets_kept = graph.search_each(
+      needs_search, slot,
+      [&](uint32_t, const Member<Kind>& own) { return graph.find_kept(own) != own.tag; });
+  if (is_decided || meets_kept) graph.close(slot);
 }
 
 // An image's threads stride over its ranks to write kept boxes, then over its slots to pad them.
@@ -132,9 +142,11 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
     const int64_t word = int64_t{image} * kept.words + rank / kWarp;
     const uint32_t slot = ranking.kept_before[word] + count_bits_below(kept.bits[word], lane());
     const uint32_t index = ranking.by_score.at(image, rank);
-    if (has_bit(kept.bits[word], lane()) && slot < filled) write_slot(job, output, image, slot, index);
+    if (has_bit(kept.bits[word], lane()) && slot < filled)
+      write_slot(job, output, image, slot, index);
   }
-  for (int64_t slot = filled + image_thread; slot < output.slots; slot += blocks_per_image * kThreads) {
+  for (int64_t slot = filled + image_thread; slot < output.slots;
+       slot += blocks_per_image * kThreads) {
     write_slot(job, output, image, slot, -1);
   }
 }
@@ -161,14 +173,14 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
 template <class Kind>
 void run_rounds(const TreeGraph<Kind>& graph, const RankBitmaps& pending, int64_t images,
                 Stream stream) {
-  // There are enough warps to fill a GPU, and few enough that a round with little to do is short.
   const uint32_t capacity = graph.tree.capacity;
-  uint32_t span = 1;
-  while (span < kWarp && images * capacity / span > kMaxLaunchBound) span *= 2;
-  const Shares shares{span, ceil_div(capacity, span * kWarps)};
-  const int64_t blocks = images * shares.blocks_per_image;
+  const Shares first(images, capacity, 1);
+  launch(keep_unopposed<Kind>, images * first.blocks_per_image, kThreads, stream, graph, first,
+         true, RankBitmaps{});
 
-  launch(keep_unopposed<Kind>, blocks, kThreads, stream, graph, shares, true, RankBitmaps{});
+  // Few boxes search after that, except in dense scenes.
+  const Shares shares(images, capacity, 8);
+  const int64_t blocks = images * shares.blocks_per_image;
   const int rounds = capacity <= kMaxLaunchBound ? 1 : kRoundsForLargeImages;
   for (int round = 1; round <= rounds; ++round) {
     launch(close_decided<Kind>, blocks, kThreads, stream, graph, shares);
@@ -193,21 +205,24 @@ void run(const GreedyJob& job, const Results& results, Context& context) {
   const Sorter sorter(CandidateKeys<Kind>{job, bitmaps, bitmap_words}, kOrders, job.images, entries,
                       context, ranks, indices_per_entry);
   const Ranking ranking{sorter.order(kByScore), context.allocate<uint32_t>(all_entries), pending,
-                        context.allocate<uint32_t>(all_words), context.allocate<uint32_t>(job.images)};
+                        context.allocate<uint32_t>(all_words),
+                        context.allocate<uint32_t>(job.images)};
   const RankedMembers<Kind> members{job, indices_per_entry, ranks, ranking.slots};
 
   const uint32_t room = entries <= kMaxLaunchBound ? kLongList : kShortList;
-  const TreeGraph<Kind> graph{build_tree<Kind>(members, sorter.order(kByPlace), job.images, context),
-                              {job.geometry, job.iou_threshold},
-                              room,
-                              static_cast<uint32_t>(job.max_candidates),
-                              context.allocate<MaskWord>(all_entries * room),
-                              context.allocate<uint32_t>(all_entries),
-                              kept_sets,
-                              kept_ranks};
+  const TreeGraph<Kind> graph{
+      build_tree<Kind>(members, sorter.order(kByPlace), job.images, context),
+      {job.geometry, job.iou_threshold},
+      room,
+      static_cast<uint32_t>(job.max_candidates),
+      context.allocate<MaskWord>(all_entries * room),
+      context.allocate<uint32_t>(all_entries),
+      kept_sets,
+      kept_ranks};
   run_rounds(graph, pending, job.images, context.stream());
 
-  uint32_t* seen = limits_classes(job) ? context.allocate<uint32_t>(job.images * job.classes) : nullptr;
+  uint32_t* seen =
+      limits_classes(job) ? context.allocate<uint32_t>(job.images * job.classes) : nullptr;
   uint32_t* queue = ranks;  // The tree has taken the ranks into its members.
   const Finish finish{ranking,
                       static_cast<uint32_t>(job.max_output),

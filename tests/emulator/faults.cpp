@@ -19,6 +19,16 @@ struct Huge {
   unsigned of[12289];
 };
 
+// Each thread reads what another has written.
+template <int kDistance, bool kHasWarpBarrier>
+void pass_on(unsigned* out) {
+  shared<Words>().of[thread()] = 0;
+  __syncthreads();
+  shared<Words>().of[thread()] = thread();
+  if (kHasWarpBarrier) __syncwarp();
+  out[thread()] = shared<Words>().of[thread() ^ kDistance];
+}
+
 void commit(const std::string& fault) {
   auto* memory =
       static_cast<unsigned*>(emulator::allocate(sizeof(Words), emulator::Space::kGlobal));
@@ -43,6 +53,9 @@ void commit(const std::string& fault) {
       if (thread() < 40) __syncthreads();
     });
   }
+  if (fault == "warp race") run(pass_on<1, false>);
+  if (fault == "warp barrier") run(pass_on<1, true>);
+  if (fault == "two warps") run(pass_on<kWarp, true>);
   if (fault == "host") memory[0] = 1;
 }
 

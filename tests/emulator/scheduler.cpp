@@ -128,7 +128,8 @@ int64_t run_block(int threads, std::minstd_rand& random) {
     for (int k = 0; k < threads / 32; ++k) run_warp(warps[k] * 32, random);
     if (!agree(fibers, threads)) refuse("divergent barrier: not every thread reaches the same one");
     if (fibers[0].state == State::kDone) return barriers;
-    barrier_votes = std::count_if(fibers, fibers + threads, [](Fiber& fiber) { return fiber.value; });
+    barrier_votes =
+        std::count_if(fibers, fibers + threads, [](Fiber& fiber) { return fiber.value; });
     note_barrier();
   }
 }
@@ -196,7 +197,8 @@ void run_grid(dim3 blocks, int threads, Closure closure) {
     blockIdx = dim3(block % blocks.x, block / blocks.x % blocks.y, block / blocks.x / blocks.y);
     const int64_t earlier_tests = counters.pair_tests;
     barriers = std::max(barriers, run_block(threads, random));
-    counters.most_pair_tests = std::max(counters.most_pair_tests, counters.pair_tests - earlier_tests);
+    counters.most_pair_tests =
+        std::max(counters.most_pair_tests, counters.pair_tests - earlier_tests);
   }
   counters.barriers += barriers;
 }

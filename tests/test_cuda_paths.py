@@ -1,0 +1,87 @@
+"""Inputs that reach each corner of the CUDA engine, compared with the CPU engine."""
+
+import pytest
+import torch
+
+import torchnms
+from benchmarks.scenes import Scene, dense_head, hard_scenes, ordinary, proposals
+
+from .cases import assert_same
+from .emulation import H100, emulator
+from .smoke import SHIPPED, SMALL, dense_chain, every_path, piles
+
+
+def assert_engines_agree(run, limits="small", **settings):
+    expected = run()
+    with emulator(limits).installed(**settings):
+        assert_same(run(), expected)
+
+
+@pytest.mark.parametrize(
+    ("limits", "sizes", "multiprocessors"),
+    [("small", SMALL, 1), ("small", SMALL, H100), ("shipped", SHIPPED, 6)],
+)
+def test_every_path(limits, sizes, multiprocessors):
+    assert_engines_agree(lambda: every_path("cpu", sizes), limits, multiprocessors=multiprocessors)
+
+
+def shuffled(scene):
+    order = torch.randperm(len(scene), generator=torch.Generator().manual_seed(0))
+    return Scene(scene.boxes[order], scene.scores[order])
+
+
+SHAPES = {
+    **{name: lambda count, name=name: hard_scenes(count)[name]() for name in hard_scenes(10)},
+    "piles": lambda count: piles(count, 70),
+    "a dense chain": dense_chain,
+    "a shuffled chain": lambda count: shuffled(hard_scenes(count)["one long chain"]()),
+    "a shuffled dense chain": lambda count: shuffled(dense_chain(count)),
+}
+
+
+@pytest.mark.parametrize("count", [150, 500, 1300])
+@pytest.mark.parametrize("name", SHAPES)
+def test_hard_shapes(name, count):
+    scene = SHAPES[name](count)
+    head = (scene.boxes[None], torch.stack([scene.scores, scene.scores.flip(0)], 1)[None])
+
+    def run():
+        return [
+            torchnms.nms(scene.boxes, scene.scores, 0.3, scene.labels),
+            torchnms.nms(scene.boxes, scene.scores, 0.9, scene.labels, max_output=7),
+            torchnms.nms_groups(scene.boxes, scene.scores, 0.5, scene.labels),
+            torchnms.multiclass_nms(*head, 0.5, None, 40),
+            torchnms.multiclass_nms(*head, 0.5, None, 30, class_agnostic=True, max_per_class=9),
+            torchnms.soft_nms(
+                scene.boxes, scene.scores, "linear", 0.5, 0.05, 0.0, scene.labels, 300
+            ),
+        ]
+
+    assert_engines_agree(run, seed=count)
+
+
+def test_soft_nms_through_three_levels_of_nodes():
+    scene = ordinary(34_000, 3)
+    assert_engines_agree(
+        lambda: torchnms.soft_nms(
+            scene.boxes, scene.scores, "linear", labels=scene.labels, max_output=4000
+        ),
+        "shipped",
+    )
+
+
+def test_images_with_different_numbers_of_candidates_share_the_tree_path():
+    batch = proposals(4, 700)
+    batch.scores[1] = torch.nan
+    batch.scores[2, 40:] = torch.nan
+    assert_engines_agree(lambda: torchnms.nms_padded(batch.boxes, batch.scores, 0.7, 400))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
+@pytest.mark.parametrize("max_candidates", [1, 64, 97, 500, None])
+def test_max_candidates_is_exact_in_any_pass(dtype, max_candidates):
+    head = dense_head(2, 300, 3)
+    boxes, scores = head.boxes[:, torch.arange(300) % 11], head.scores.to(dtype)
+    assert_engines_agree(
+        lambda: torchnms.multiclass_nms(boxes, scores, 0.5, None, 40, max_candidates=max_candidates)
+    )
