@@ -24,7 +24,6 @@ add_library(boxnms_cuda SHARED
 set(cuda_flags --fmad=false --expt-relaxed-constexpr -Xfatbin=-compress-all)
 option(TORCHNMS_STRICT "Fail on nvcc's warnings, and on a kernel that spills registers" OFF)
 if(TORCHNMS_STRICT)
-  list(FILTER kernels EXCLUDE REGEX "platform\\.cu$")  # CUB's kernels are tuned to spill a little.
   set_source_files_properties(${kernels} PROPERTIES
     COMPILE_OPTIONS "-Werror=all-warnings;-Xptxas=--warn-on-spills,--warning-as-error")
 endif()

@@ -53,19 +53,19 @@ def calls(device, sizes):
     both = ordinary(2 * sizes.tree)
     two_images = Scene(both.boxes.view(2, -1, 4), both.scores.view(2, -1))
     head = dense_head(2, sizes.batch // 3, 5)
-    piled = piles(4 * sizes.batch, sizes.batch // 2)
+    piled = piles(4 * sizes.batch, sizes.batch // 3)
     boxes = medium.boxes.to(device)
     return [
         nms(few, labels=few.labels.to(device)),
         nms(medium),
         nms(hard_scenes(sizes.windows)["one long chain"]()),
         nms(Scene(in_format(few.boxes, "cxcywhr"), few.scores.double()), fmt="cxcywhr"),
-        on_scene(torchnms.nms_groups, medium, 0.5),
+        on_scene(torchnms.nms_groups, medium, 0.8),
         multiclass(head, None, sizes.tree_cap // 2, max_per_class=sizes.tree_cap // 12),
         multiclass(head, 0.01, 30, multi_label=False),
         # All passes together do not reach this cap, so one block goes on alone.
         multiclass(Scene(piled.boxes[None], piled.scores[None, :, None]), None, 30),
-        multiclass(head, None, sizes.tree_cap, max_per_class=sizes.tree_cap // 4),
+        multiclass(head, None, sizes.tree_cap, class_agnostic=True, max_per_class=3),
         nms(large),
         nms(hard_scenes(sizes.tree)["one long chain"]()),
         nms(dense_chain(sizes.tree)),

@@ -31,7 +31,7 @@ def test_nms_launches_and_syncs(count, launches, cap):
 
 
 @pytest.mark.parametrize(
-    ("shape", "launches"), [((1, 50, 1), 3), ((1, 900, 80), 5), ((8, 900, 3), 5)]
+    ("shape", "launches"), [((1, 50, 1), 3), ((1, 900, 80), 5), ((3, 900, 3), 5), ((8, 900, 3), 3)]
 )
 def test_a_head_takes_five_launches_at_most_and_no_sync(shape, launches):
     head = dense_head(shape[0], shape[1], max(shape[2], 2))
@@ -41,8 +41,8 @@ def test_a_head_takes_five_launches_at_most_and_no_sync(shape, launches):
     assert (counters["launches"], counters["syncs"]) == (launches, 0)
 
 
-def test_proposals_take_no_more_launches_or_work_a_block_in_a_larger_batch():
-    batch = proposals(16, 10_000)
+def test_proposals_take_no_more_launches_in_a_larger_batch():
+    batch = proposals(16, 4200)
     two, all_images = (
         counted(torchnms.nms_padded, batch.boxes[:n], batch.scores[:n], 0.7, 2000) for n in (2, 16)
     )
@@ -110,8 +110,22 @@ def test_no_cap_or_option_gives_one_block_a_heads_pair_tests(options):
         multiprocessors=32,
         **{**defaults, **options},
     )
-    # One block that linked a whole batch would make at least 65,000.
-    assert 0 < counters["most_pair_tests"] < 40_000
+    # Of 32 blocks, none makes even an eighth. A small total is spread less evenly.
+    assert 0 < counters["most_pair_tests"] < max(counters["pair_tests"] / 8, 5000)
+
+
+def test_hidden_boxes_do_not_make_a_head_quadratic():
+    scene = hard_scenes(20_000)["all disjoint"]()
+    head = (scene.boxes[None], scene.scores[None, :, None], 0.5, None, 300)
+    for agnostic in (False, True):
+        counters = counted(torchnms.multiclass_nms, *head, agnostic, max_per_class=1)
+        assert counters["pair_tests"] < 50 * len(scene)
+
+
+def test_a_large_batch_of_heads_takes_little_scratch():
+    head = dense_head(12, 256, 8)
+    counters = counted(torchnms.multiclass_nms, head.boxes, head.scores, 0.5, 0.001, 300)
+    assert counters["scratch_bytes"] < 60 * head.scores.numel()
 
 
 def test_work_and_scratch_follow_the_boxes():

@@ -18,6 +18,13 @@
 #define BOXNMS_UNROLL _Pragma("GCC unroll 16")
 #endif
 
+// For short loops, which nvcc would otherwise copy four times for no gain.
+#ifdef __CUDA_ARCH__
+#define BOXNMS_NO_UNROLL _Pragma("unroll 1")
+#else
+#define BOXNMS_NO_UNROLL
+#endif
+
 namespace boxnms {
 
 template <class To, class From>

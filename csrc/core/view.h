@@ -109,11 +109,12 @@ struct BatchedView {
   int64_t sizes[kMaxBatchRank] = {};
   int64_t byte_strides[kMaxBatchRank] = {};
 
+  // A kernel that calls this on a parameter must declare that __grid_constant__, or else each
+  // thread copies the parameter in order to index it.
   BOXNMS_INLINE View at(int64_t image) const {
     int64_t bytes = 0;
-    BOXNMS_UNROLL
-    for (int d = 0; d < kMaxBatchRank; ++d) {
-      if (d >= rank) break;
+    BOXNMS_NO_UNROLL
+    for (int d = 0; d < rank; ++d) {
       const int64_t outer = d + 1 == rank ? 0 : image / sizes[d];
       bytes += (image - outer * sizes[d]) * byte_strides[d];
       image = outer;

@@ -17,8 +17,8 @@ constexpr int kOverlapsThreads = 512;
 // The grid has the images along x, and each one's groups along y.
 template <class Kind>
 __global__ void __launch_bounds__(kLinkThreads<Kind>, 1)
-    link_boxes(const GreedyJob job, const Criterion<Kind> criterion, const RankedGraph graph,
-               uint32_t* candidate_counts) {
+    link_boxes(const __grid_constant__ GreedyJob job, const Criterion<Kind> criterion,
+               const RankedGraph graph, uint32_t* candidate_counts) {
   const Image image(job, blockIdx.x);
   const auto read = [&](uint32_t node) -> Contender<Kind> {
     const uint64_t key = load_score_key(image.scores, image.scores.offset(node));
@@ -109,14 +109,14 @@ __global__ void __launch_bounds__(kWindow, 1)
   const Decisions decisions = kFitsShared ? shared_decisions<kMaxSharedSet>() : large_decisions;
   int64_t* indices = output.indices + image * output.slots;
   uint32_t filled = 0;
-  resolve_graph(graph, graph.capacity, candidate_counts[blockIdx.x], decisions,
-                [&](const Resolved& own) {
-                  const Sums kept = block_votes(own.is_kept);
-                  const uint32_t slot = filled + kept.before;
-                  if (own.is_kept && slot < max_output) indices[slot] = own.node;
-                  filled = lesser(filled + kept.total, max_output);
-                  return filled < max_output;
-                });
+  const auto write_kept = [&](const Resolved& own) {
+    const Sums kept = block_votes(own.is_kept);
+    const uint32_t slot = filled + kept.before;
+    if (own.is_kept && slot < max_output) indices[slot] = own.node;
+    filled = lesser(filled + kept.total, max_output);
+    return filled < max_output;
+  };
+  resolve_graph(graph, graph.capacity, candidate_counts[image], decisions, write_kept);
   if (thread() == 0) output.counts[image] = filled;
   BOXNMS_NO_UNROLL
   for (int64_t slot = filled + thread(); slot < output.slots; slot += blockDim.x)
@@ -128,18 +128,17 @@ __global__ void __launch_bounds__(kWindow, 1)
     resolve_groups(const RankedGraph graph, const uint32_t* candidate_counts, int64_t* groups) {
   for (uint32_t node = thread(); node < graph.capacity; node += blockDim.x) groups[node] = -1;
   const Decisions decisions = shared_decisions<kMaxAllPairs>();
-  resolve_graph(graph, graph.capacity, candidate_counts[blockIdx.x], decisions,
-                [&](const Resolved& own) {
-                  if (own.is_present) {
-                    uint32_t best_rank = graph.ranks[own.node];
-                    for_each_listed(own.list, decisions.kept, [&](uint32_t other) {
-                      best_rank = lesser(best_rank, graph.ranks[other]);
-                    });
-                    groups[own.node] = graph.rows[best_rank].node;
-                  }
-                  __syncthreads();
-                  return true;
-                });
+  const auto write_groups = [&](const Resolved& own) {
+    if (own.is_present) {
+      uint32_t best_rank = graph.ranks[own.node];
+      for_each_listed(own.list, decisions.kept,
+                      [&](uint32_t other) { best_rank = lesser(best_rank, graph.ranks[other]); });
+      groups[own.node] = graph.rows[best_rank].node;
+    }
+    __syncthreads();
+    return true;
+  };
+  resolve_graph(graph, graph.capacity, candidate_counts[0], decisions, write_groups);
 }
 
 void resolve(const RankedGraph& graph, const uint32_t* candidate_counts, int64_t images,

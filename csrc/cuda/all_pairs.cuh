@@ -14,7 +14,7 @@ struct NodeGroup {
   uint32_t end;
 };
 
-// What puts nodes in order. Only 64-bit score keys can tie.
+// What puts nodes in order. A 32-bit score key has its node appended, so only 64-bit ones can tie.
 enum class RankedBy { kKey, kKeyThenNode, kNode };
 
 // A node as the comparisons need it.

@@ -1,10 +1,8 @@
-// max_per_class, applied by one block to kept boxes in rank order. The block has at most
-// kWindow / 2 threads.
+// max_per_class, applied by one block to kept boxes in rank order.
 #pragma once
 
 #include "core/jobs.h"
 #include "cuda/collectives.cuh"
-#include "cuda/limits.h"
 
 namespace boxnms::cuda {
 
@@ -26,10 +24,11 @@ struct ClassLimit {
 
   // Counts a window, with at most one kept box a thread. Returns whether this thread's box is kept
   // and within the limit. The caller needs a barrier before the counts are used again.
+  template <int kThreads>
   BOXNMS_DEVICE bool admit(bool is_kept, uint32_t own_class) const {
     if (!seen) return is_kept;
     struct Classes {
-      uint32_t of[kWindow / 2];
+      uint32_t of[kThreads];
     };
     Classes& classes = shared<Classes>();
     const uint32_t place = block_votes(is_kept).before;

@@ -7,13 +7,6 @@
 
 #define BOXNMS_DEVICE __device__ __forceinline__
 
-// For short loops, which nvcc would otherwise copy four times for no gain.
-#ifdef __CUDA_ARCH__
-#define BOXNMS_NO_UNROLL _Pragma("unroll 1")
-#else
-#define BOXNMS_NO_UNROLL
-#endif
-
 namespace boxnms::cuda {
 
 inline constexpr int kWarp = 32;
@@ -151,19 +144,19 @@ BOXNMS_DEVICE Sums block_votes(bool vote) {
   return join_warps({count_bits_below(votes, lane()), static_cast<uint32_t>(__popc(votes))});
 }
 
-// Gives every thread the result. Also a barrier.
-template <class T>
-BOXNMS_DEVICE T block_least(const T& value) {
-  struct Leasts {
+// Gives every thread the result. Combining a value with itself must not change it. Also a barrier.
+template <class T, class Combine>
+BOXNMS_DEVICE T block_reduce(const T& value, Combine combine) {
+  struct WarpResults {
     T of[kWarp];
   };
-  Leasts& leasts = shared<Leasts>();
-  const T of_warp = warp_least(value);
-  if (lane() == 0) leasts.of[warp()] = of_warp;
+  WarpResults& results = shared<WarpResults>();
+  const T of_warp = warp_reduce(value, combine);
+  if (lane() == 0) results.of[warp()] = of_warp;
   __syncthreads();
-  const T of_other_warp = leasts.of[lesser(lane(), warp_count() - 1)];
+  const T of_other_warp = results.of[lesser(lane(), warp_count() - 1)];
   __syncthreads();  // Before shared memory is reused.
-  return warp_least(of_other_warp);
+  return warp_reduce(of_other_warp, combine);
 }
 
 }  // namespace boxnms::cuda

@@ -1,4 +1,5 @@
 // Chooses a path from sizes that the host knows. docs/design.md describes the paths.
+#include "cuda/class_limit.cuh"
 #include "cuda/inputs.cuh"
 #include "cuda/limits.h"
 #include "cuda/paths.h"
@@ -32,12 +33,14 @@ void run_boxes(const GreedyJob& job, const Results& results, Context& context) {
   }
 }
 
-// The tree's scratch and grids must allow for every score passing, so a head with many scores stays
-// off it up to a larger cap.
 void run_classes(const GreedyJob& job, const PaddedOutput& output, Context& context) {
+  // The tree's scratch and grids must allow for every score passing, so a head with many scores
+  // stays off it up to a larger cap.
   const bool has_many_scores = entry_count(job) > kMaxLaunchBound;
-  const bool fits_one_pass = entry_count(job) <= kMaxBatch;
-  if (fits_one_pass || job.max_output <= (has_many_scores ? kMaxHeadCap : kMaxSmallHeadCap)) {
+  const bool has_small_cap = job.max_output <= (has_many_scores ? kMaxHeadCap : kMaxSmallHeadCap);
+  // Boxes that max_per_class hides still suppress other classes, so then no cap bounds the work.
+  const bool needs_hidden_boxes = limits_classes(job) && !job.label_by_class;
+  if (!needs_hidden_boxes && (has_small_cap || entry_count(job) <= kMaxBatch)) {
     run_head(job, output, context);
   } else {
     run_tree(job, {output, nullptr}, context);

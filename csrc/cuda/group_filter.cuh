@@ -1,11 +1,11 @@
 // Finds which of 32 boxes another box may overlap, with a few table look-ups and no loop over them.
-// Each dimension of the boxes' hull is cut into 32 strips. A table has a bit for each box, in each
-// strip that the box reaches or lies beyond. Labels have a table too, by a hash.
+// Each dimension of the boxes' hull is cut into 32 strips. For each strip, one table has the boxes
+// that start in it or before it, and another those that end before it. Labels have a table too.
 //
-// Note: the filter misses no overlap. Boxes overlap only if lo < hi + offset in each dimension, for
-// the `lo` of either and the `hi` of the other. Every step from a coordinate to its strip is
-// monotonic, rounding included, so the two strips may be equal but never in the other order. That
-// is also why float32 is enough for every kind of box.
+// Note: the filter misses no overlap. Boxes overlap only if lo < hi + offset in exact arithmetic,
+// in each dimension, for the `lo` of either and the `hi` of the other. Every step from a coordinate
+// to its strip is monotonic, rounding included, so the two strips may be equal but never in the
+// other order. That is also why float32 is enough for every kind of box.
 #pragma once
 
 #include "cuda/inputs.cuh"

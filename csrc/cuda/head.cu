@@ -9,7 +9,8 @@
 // no longer than if one did it, and needs no launch in between.
 //
 // Passes after the cap is reached return at once. The last launch has one block an image, which
-// goes on alone in the rare case that all passes together neither fill the cap nor empty the pool.
+// goes on alone if all passes together neither fill the cap nor empty the pool. Every pass adds a
+// box to the result, so that block reads the pool at most as often as the cap is large.
 #include "core/detections.h"
 #include "cuda/all_pairs.cuh"
 #include "cuda/class_limit.cuh"
@@ -40,6 +41,7 @@ struct Progress {
 template <class Kind>
 struct BlockMemory {
   Progress* progress;     // [1]
+  Item* gathered;         // [batch]
   Member<Kind>* members;  // [batch]; the tags are indices
   uint32_t* seen;         // [classes]; null without max_per_class
 };
@@ -111,11 +113,13 @@ class HeadBlock {
       progress_.limit = reader.bound_for(count, count);
     }
     const uint32_t most = is_first ? head_.first_batch : graph_.capacity;
-    progress_.is_last_batch = count <= most;
+    // Taking a quarter more costs less than the pass that it may save.
+    progress_.is_last_batch = count <= lesser(most + most / 4, graph_.capacity);
     progress_.batch_bound =
         progress_.is_last_batch ? progress_.limit : reader.bound_for(most - most / 8, most);
+    Item* gathered = head_.memory.gathered + owner_ * graph_.capacity;
     progress_.batch_size =
-        reader.rank_below(progress_.batch_bound, [&](uint32_t rank, uint32_t index) {
+        reader.rank_below(progress_.batch_bound, gathered, [&](uint32_t rank, uint32_t index) {
           Member<Kind> member = image_.member<Kind>(index);
           member.tag = index;
           members_[rank] = member;
@@ -137,21 +141,18 @@ class HeadBlock {
     }
   }
 
-  // Moves the kept boxes to the front of the members, with those that max_per_class hides, and
-  // returns their number.
+  // Moves the boxes that it adds to the result to the front of the members, and returns their
+  // number. Those that max_per_class hides do not matter any more, because their classes are full.
   BOXNMS_DEVICE uint32_t resolve_batch() {
     const uint32_t max_output = head_.job.max_output;
-    uint32_t kept_count = 0;
+    const uint32_t filled_before = progress_.filled;
     const auto write_window = [&](const Resolved& own) {
       const Member<Kind> member = own.is_kept ? members_[own.node] : Member<Kind>{};
       const uint32_t index = member.tag;
-      const Sums kept = block_votes(own.is_kept);
-      if (own.is_kept) members_[kept_count + kept.before] = member;
-      kept_count += kept.total;
-
-      const bool is_shown = class_limit_.admit(own.is_kept, image_.class_of(index));
-      const Sums shown = class_limit_.seen ? block_votes(is_shown) : kept;
+      const bool is_shown = class_limit_.admit<kThreads<Kind>>(own.is_kept, image_.class_of(index));
+      const Sums shown = block_votes(is_shown);
       const uint32_t slot = progress_.filled + shown.before;
+      if (is_shown) members_[slot - filled_before] = member;
       if (is_shown && slot < max_output && place_.block == 0) {
         write_slot(head_.job, head_.output, place_.image, slot, index);
       }
@@ -161,7 +162,7 @@ class HeadBlock {
     const uint32_t nodes = progress_.batch_size;
     resolve_graph(graph_, nodes, nodes, shared_decisions<kMaxBatch>(), write_window);
     progress_.is_finished = progress_.is_last_batch || progress_.filled == max_output;
-    return kept_count;
+    return progress_.filled - filled_before;
   }
 
   BOXNMS_DEVICE void write_padding() const {
@@ -196,8 +197,7 @@ class HeadBlock {
   BOXNMS_DEVICE bool is_wanted(Item item) const {
     const Standing standing = standing_of(image_, item);
     if (standing < progress_.batch_bound || standing >= progress_.limit) return false;
-    // A full class can add nothing to the result. It still matters if it suppresses other classes.
-    return !(head_.job.label_by_class && class_limit_.is_full(image_.class_of(index_of(item))));
+    return !class_limit_.is_full(image_.class_of(index_of(item)));
   }
 
   // Segments are mostly short, so the lanes share out the kept boxes, and not the items.
@@ -233,7 +233,8 @@ class HeadBlock {
 
 template <class Kind>
 __global__ void __launch_bounds__(kThreads<Kind>, 1)
-    run_stage(const Head<Kind> head, const Stage stage, const uint32_t blocks_per_image) {
+    run_stage(const __grid_constant__ Head<Kind> head, const Stage stage,
+              const uint32_t blocks_per_image) {
   HeadBlock<Kind>(head, block_place(blocks_per_image), blocks_per_image).run(stage);
 }
 
@@ -249,18 +250,20 @@ int64_t pass_count(const GreedyJob& job, uint32_t first_batch) {
 
 template <class Kind>
 void run(const GreedyJob& job, const PaddedOutput& output, Context& context) {
-  const uint32_t batch = lesser<uint32_t>(entry_count(job), kMaxBatch);
+  // One block fills a multiprocessor. Where an image gets only one, a large batch gains nothing,
+  // and the lists of so many images would take much memory.
+  const uint32_t fitting_blocks = greater<int64_t>(multiprocessor_count() / job.images, 1);
+  const uint32_t batch =
+      lesser<uint32_t>(entry_count(job), fitting_blocks > 1 ? kMaxBatch : kThreads<Kind>);
   // A smaller first batch than one window would take no less time.
   const uint32_t wanted = greater<uint32_t>(kCandidatesPerOutput * job.max_output, kThreads<Kind>);
   const uint32_t first_batch = lesser(wanted, batch);
-  // One block fills a multiprocessor.
-  const uint32_t fitting_blocks = greater<int64_t>(multiprocessor_count() / job.images, 1);
   const uint32_t blocks = lesser(fitting_blocks, batch);
 
   const int64_t owners = job.images * blocks;
   const BlockMemory<Kind> memory{
-      context.allocate<Progress>(owners), context.allocate<Member<Kind>>(owners * batch),
-
+      context.allocate<Progress>(owners), context.allocate<Item>(owners * batch),
+      context.allocate<Member<Kind>>(owners * batch),
       limits_classes(job) ? context.allocate<uint32_t>(owners * job.classes) : nullptr};
   const Head<Kind> head{job,
                         {job.geometry, job.iou_threshold},
@@ -276,7 +279,8 @@ void run(const GreedyJob& job, const PaddedOutput& output, Context& context) {
            stage, blocks_per_image);
   };
   queue(Stage::kFirstLink, blocks);
-  for (int64_t pass = 1; pass < pass_count(job, first_batch); ++pass) {
+  const int64_t passes = blocks > 1 ? pass_count(job, first_batch) : 1;
+  for (int64_t pass = 1; pass < passes; ++pass) {
     queue(Stage::kResolve, blocks);
     queue(Stage::kLink, blocks);
   }

@@ -9,8 +9,8 @@ namespace boxnms::cuda {
 // test pairs have half as many, because they need more registers.
 inline constexpr int kWindow = 1024;
 
-// The most boxes of an image whose pairs are all tested. The tree draws level at about 6,000, but
-// a block's mask for more than this would not fit in shared memory.
+// The most boxes of an image whose pairs are all tested. Near this size, the tree takes as many
+// cycles on the recordings, and less than that if they are shuffled.
 inline constexpr int kMaxAllPairs = 4096;
 // Up to this many boxes, testing all pairs takes less work a box than the tree does. A batch of
 // such images does so however large it is.

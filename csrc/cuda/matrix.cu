@@ -21,7 +21,7 @@ struct alignas(sizeof(Output) * kCount) Packed {
 // every eighth row. Blocks stride over column tiles (x), row tiles (y) and images (z).
 template <class Kind, Metric kMetric, class Output>
 __global__ void __launch_bounds__(kThreads, kMinBlocks)
-    fill_matrix(const MatrixJob job, const int tile_rows) {
+    fill_matrix(const __grid_constant__ MatrixJob job, const int tile_rows) {
   constexpr int kEach = kColumnsPerThread<Kind, Output>, kTileColumns = kEach * kWarp;
   static_assert(kTileRows + kTileColumns <= kThreads);
   struct Tile {
@@ -77,7 +77,8 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
 
 // A thread a pair.
 template <class Kind, Metric kMetric, class Output>
-__global__ void __launch_bounds__(kThreads, kMinBlocks) fill_aligned(const MatrixJob job) {
+__global__ void __launch_bounds__(kThreads, kMinBlocks)
+    fill_aligned(const __grid_constant__ MatrixJob job) {
   for (int64_t at = grid_thread(); at < job.images * job.rows;
        at += int64_t{gridDim.x} * kThreads) {
     const int64_t image = at / job.rows, row = at % job.rows;

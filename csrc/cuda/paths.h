@@ -16,6 +16,7 @@ void run_all_pairs(const GreedyJob& job, const Results& results, Context& contex
 void run_all_pairs(const OverlapsJob& job, const Results& results, Context& context);
 
 // Tests all pairs among a head's best candidates, and takes more only if the cap is not reached.
+// Takes max_per_class only if classes are suppressed apart.
 void run_head(const GreedyJob& job, const PaddedOutput& output, Context& context);
 
 // Finds each box's neighbours in a spatial index. Takes every size and option.

@@ -117,7 +117,8 @@ BOXNMS_DEVICE uint32_t add_best_classes(const Image& image, const Pool& pool, ui
 // A warp a segment. The warps of an image take turns at 32 entries each, so the candidates of one
 // object, or of one class, are spread over the segments.
 __global__ void __launch_bounds__(kThreads, kMinBlocks)
-    filter(const GreedyJob job, const Pool pools, const uint32_t blocks_per_image) {
+    filter(const __grid_constant__ GreedyJob job, const Pool pools,
+           const uint32_t blocks_per_image) {
   const BlockPlace place = block_place(blocks_per_image);
   const uint32_t segment = place.block * warp_count() + warp();
   if (segment >= pools.segments) return;

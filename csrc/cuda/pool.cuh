@@ -8,10 +8,12 @@
 
 namespace boxnms::cuda {
 
-// The low 32 bits of a score key above the candidate's index. A wide key is read again when needed.
+// The high half has the low 32 bits of a score key, and the low half the candidate's index. A
+// 64-bit key is read again when it is needed.
 using Item = uint64_t;
 
 BOXNMS_DEVICE Item make_item(uint64_t key, uint32_t index) { return key << 32 | index; }
+BOXNMS_DEVICE Item item_of(Standing standing) { return static_cast<Item>(standing); }
 BOXNMS_DEVICE uint32_t index_of(Item item) { return static_cast<uint32_t>(item); }
 
 BOXNMS_DEVICE Standing standing_of(const Image& image, Item item) {
@@ -59,74 +61,76 @@ class PoolReader {
 
   // A standing with from `least` to `most` items below it. The pool must have more than `most`.
   BOXNMS_DEVICE Standing bound_for(uint32_t least, uint32_t most) const {
+    const Standing floor = make_standing(image_.job.candidates.best, 0);
+    const Standing ceiling = make_standing(image_.job.candidates.worst, kMaxCandidates);
     const auto for_each = [&](auto use) { for_each_standing(use); };
-    return find_bound<kThreads>(for_each, floor(), ceiling(), least, most);
+    return find_bound<kThreads>(for_each, floor, ceiling, least, most);
   }
 
   // Calls use(rank, index) on some thread for each item below `bound`, and returns their number,
-  // which must not exceed kMaxBatch. A counting sort by one digit leaves a few items in a bucket,
-  // and each of those then counts the better ones there.
+  // which must not exceed kMaxBatch. `gathered` is memory for that many. A counting sort by one
+  // digit usually leaves a few items in a bucket, and each of those then counts the better ones
+  // there.
   template <class Use>
-  BOXNMS_DEVICE uint32_t rank_below(Standing bound, Use use) const {
+  BOXNMS_DEVICE uint32_t rank_below(Standing bound, Item* gathered, Use use) const {
     Batch& batch = shared<Batch>();
-    const Standing best = gather_below(bound, batch);
+    const Span span = gather_below(bound, gathered, batch.count);
     const uint32_t count = batch.count;
     if (count == 0) return 0;
-    const auto standing_at = [&](uint32_t place) {
-      return standing_of(image_, batch.items[place]);
+    const Digit digit(span.best, bit_length(span.worst - span.best));
+    const auto for_each_gathered = [&](auto use_standing) {
+      BOXNMS_NO_UNROLL
+      for (uint32_t k = thread(); k < count; k += kThreads)
+        use_standing(standing_of(image_, gathered[k]));
     };
-    const Digit digit(best, bit_length(lesser(bound, ceiling()) - best));
 
     // Filling a bucket moves its entry from the bucket's start to its end.
-    uint32_t* ends = count_by_digit<kThreads>(digit, [&](auto use_standing) {
-      BOXNMS_NO_UNROLL
-      for (uint32_t place = thread(); place < count; place += kThreads)
-        use_standing(standing_at(place));
+    uint32_t* ends = count_by_digit<kThreads>(digit, for_each_gathered);
+    for_each_gathered([&](Standing standing) {
+      batch.by_bucket[atomicAdd(ends + digit.of(standing), 1u)] = item_of(standing);
     });
-    BOXNMS_NO_UNROLL
-    for (uint32_t place = thread(); place < count; place += kThreads) {
-      batch.by_bucket[atomicAdd(ends + digit.of(standing_at(place)), 1u)] = place;
-    }
     __syncthreads();
 
     for (uint32_t k = thread(); k < count; k += kThreads) {
-      const Standing own = standing_at(batch.by_bucket[k]);
+      const Standing own = standing_of(image_, batch.by_bucket[k]);
       const uint32_t bucket = digit.of(own);
       const uint32_t start = bucket > 0 ? ends[bucket - 1] : 0;
       uint32_t rank = start;
       BOXNMS_NO_UNROLL
       for (uint32_t other = start; other < ends[bucket]; ++other) {
-        rank += standing_at(batch.by_bucket[other]) < own;
+        rank += standing_of(image_, batch.by_bucket[other]) < own;
       }
-      use(rank, static_cast<uint32_t>(own));
+      use(rank, index_of(batch.by_bucket[k]));
     }
     return count;
   }
 
  private:
   struct Batch {
-    Item items[kMaxBatch];
-    uint32_t by_bucket[kMaxBatch];  // Places in `items`.
+    Item by_bucket[kMaxBatch];
     uint32_t count;
   };
 
-  // Copies the items below `bound`, and returns the best standing after a barrier.
-  BOXNMS_DEVICE Standing gather_below(Standing bound, Batch& batch) const {
-    if (thread() == 0) batch.count = 0;
+  struct Span {
+    Standing best;
+    Standing worst;
+
+    static BOXNMS_DEVICE Span of_both(const Span& a, const Span& b) {
+      return {lesser(a.best, b.best), greater(a.worst, b.worst)};
+    }
+  };
+
+  // Copies the items below `bound`, and returns the span of their standings after a barrier.
+  BOXNMS_DEVICE Span gather_below(Standing bound, Item* gathered, uint32_t& count) const {
+    if (thread() == 0) count = 0;
     __syncthreads();
-    Standing best = bound;
+    Span span{bound, 0};
     for_each_standing([&](auto standing) {
       if (standing >= static_cast<decltype(standing)>(bound)) return;
-      // An item is the low 64 bits of its standing.
-      batch.items[atomicAdd(&batch.count, 1u)] = static_cast<Item>(standing);
-      best = lesser<Standing>(best, standing);
+      gathered[atomicAdd(&count, 1u)] = item_of(standing);
+      span = Span::of_both(span, {standing, standing});
     });
-    return block_least(best);
-  }
-
-  BOXNMS_DEVICE Standing floor() const { return make_standing(image_.job.candidates.best, 0); }
-  BOXNMS_DEVICE Standing ceiling() const {
-    return make_standing(image_.job.candidates.worst, kMaxCandidates);
+    return block_reduce(span, [](const Span& a, const Span& b) { return Span::of_both(a, b); });
   }
 
   // Calls use(standing) for each item of this thread's segment. With a 32-bit key, an item is its

@@ -30,7 +30,7 @@ struct Decisions {
 
 enum class Verdict { kUndecided, kKept, kRemoved };
 
-// Reads a list a few words at a time. It holds on to the first few, because on the recordings most
+// Reads a list a few words at a time. It holds on to the first few, because for real detectors most
 // lists end within them.
 class Judge {
  public:
@@ -93,7 +93,8 @@ BOXNMS_DEVICE unsigned settle_warp(bool is_open, unsigned rivals) {
   return kept;
 }
 
-// A whole recording needs about ten steps, so a window that needs many more is taken for a chain.
+// A detector's whole output needs about ten steps, so a window that needs many more is taken for a
+// chain.
 inline constexpr int kMaxParallelSteps = 16;
 
 // Decides a window of nodes, one a thread, in rank order. All better nodes outside the window must
@@ -127,7 +128,7 @@ BOXNMS_DEVICE bool resolve_window(const Decisions& decisions, bool is_present, u
     const bool has_turn = warp() == turn && verdict == Verdict::kUndecided;
     if (ballot(has_turn)) {
       const bool is_open = has_turn && judge.verdict(decisions) != Verdict::kRemoved;
-      // Earlier warps are decided, so any open node on the list is in this warp.
+      // Earlier warps are decided and no listed node is kept, so any open one is in this warp.
       unsigned rivals = 0;
       if (is_open) {
         for_each_listed(list, decisions.open,

@@ -5,7 +5,8 @@
 
 namespace boxnms::cuda {
 
-// A score key above an index. No two candidates have the same, and the better one has the smaller.
+// A score key with an index in the 32 bits below it. No two candidates have the same, and the
+// better one has the smaller.
 using Standing = unsigned __int128;
 
 BOXNMS_DEVICE Standing make_standing(uint64_t key, uint32_t index) {

@@ -2,9 +2,9 @@
 //
 // Note: parallel picks give the serial result, bit for bit. Scores only fall, so the serial picks
 // are in the order of their final scores, and then of their indices. Each live box follows the best
-// live box among itself and its neighbours. A box is picked once all of those follow it. Nothing
-// can then lower its score before its turn. Nor can any neighbour still meet an earlier pick, so
-// each box takes its factors in the serial order.
+// live box among itself and its neighbours. A box is picked once it and all its live neighbours
+// follow it. Nothing can then lower its score before its turn. Nor can any neighbour still meet an
+// earlier pick, so each box takes its factors in the serial order.
 #pragma once
 
 #include "cuda/inputs.cuh"
@@ -38,7 +38,8 @@ BOXNMS_DEVICE Score score_after(const Decay<Kind, Score>& decay, const Member<Ki
   const auto iou = overlap<Kind, Metric::kIou>(pick.box, box.box, decay.reach.offset);
   if (!(iou > decay.reach.threshold)) return score;
   const Score lowered = decay.lowered(score, iou);
-  return decay.is_candidate(lowered) ? lowered : 0;
+  // A GPU's exp is not promised to stay at or below 1 for an argument near 0.
+  return decay.is_candidate(lowered) ? lesser(lowered, score) : 0;
 }
 
 // Several neighbouring lanes serve one box. Float64 geometry needs too many registers for four.
@@ -151,7 +152,7 @@ class SoftWindow {
     });
     if (own.is_live() && part_ == 0) {
       atomicAdd(balance + choice.place, 1u);
-      atomicSub(balance + place_, choice.live_neighbours + 1);  // A box is its own neighbour.
+      atomicSub(balance + place_, choice.live_neighbours + 1);  // It must follow itself too.
     }
     return choice.place;
   }

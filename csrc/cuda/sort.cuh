@@ -73,7 +73,7 @@ BOXNMS_DEVICE Keyed sort_block(Keyed own, uint32_t count, Keyed* exchange) {
 // A block a chunk, with the orders along y.
 template <class KeyOf>
 __global__ void __launch_bounds__(kSortChunk, 1)
-    sort_chunks(const KeyOf key_of, const Runs all_runs, const uint32_t images) {
+    sort_chunks(const __grid_constant__ KeyOf key_of, const Runs all_runs, const uint32_t images) {
   struct alignas(16) Exchange {
     Keyed of[kSortChunk];
   };

@@ -41,8 +41,9 @@ struct Levels {
   BOXNMS_INLINE uint32_t node_count() const { return start[kMaxLevels]; }
 };
 
-// A set of one image's members. A node's word has a bit for each child that holds any. Updates are
-// atomic. No launch both updates a set and searches it, other than within one block across a
+// A set of one image's members. A node's word has a bit for each child that holds any. A user may
+// clear a leaf's bits directly; its ancestors' bits then stay set, which only costs time. Updates
+// are atomic. No launch both updates a set and searches it, other than within one block across a
 // barrier.
 struct MemberSet {
   unsigned* words;  // The leaves' words come first, so this is also a bitmap of slots.

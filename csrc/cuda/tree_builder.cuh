@@ -113,7 +113,7 @@ inline constexpr int kBuildThreads = kWarp * kWarp;
 // A thread a slot. A block's leaves have one parent, which it also writes.
 template <class Kind, class Source>
 __global__ void __launch_bounds__(kBuildThreads, 1)
-    build_leaves(const Source source, const Sorted order, const Tree<Kind> tree,
+    build_leaves(const __grid_constant__ Source source, const Sorted order, const Tree<Kind> tree,
                  const uint32_t blocks_per_image) {
   const auto [image, block] = block_place(blocks_per_image);
   const uint32_t slot = block * kBuildThreads + thread();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/class_limit.cuh"
+#include "cuda/limits.h"
 #include "cuda/sort.cuh"
 #include "cuda/tree_graph.cuh"
 
@@ -64,7 +65,6 @@ BOXNMS_DEVICE bool search_again(const ImageGraph<Kind>& graph, bool is_incomplet
       });
   __syncthreads();
   if (is_removed) graph.close(slot);
-  __syncthreads();
   return is_removed;
 }
 
@@ -90,7 +90,7 @@ BOXNMS_DEVICE void decide_pending(const ImageGraph<Kind>& graph, const uint32_t*
     if (__syncthreads_or(is_present && !graph.is_complete(slot))) {
       if (search_again(graph, is_present && !graph.is_complete(slot), slot)) is_present = false;
       // The window ends before the first list that is still incomplete. That is never the window's
-      // first, which has no better open box.
+      // first, which has no better undecided box.
       window = threads_before_first(is_present && !graph.is_complete(slot));
       if (thread() >= window) is_present = false;
     }
@@ -129,8 +129,8 @@ __global__ void __launch_bounds__(kFinishThreads, 1)
     for (uint32_t first = 0; first < kept_count; first += blockDim.x) {
       const bool is_present = first + thread() < kept_count;
       const uint32_t rank = is_present ? ranks[first + thread()] : 0;
-      const bool is_shown =
-          limit.admit(is_present, ranking.by_score.at(image, rank) % finish.classes);
+      const bool is_shown = limit.admit<kFinishThreads>(
+          is_present, ranking.by_score.at(image, rank) % finish.classes);
       if (is_present && !is_shown) clear_bit(kept, rank);
     }
     __syncthreads();

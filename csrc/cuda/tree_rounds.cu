@@ -1,6 +1,6 @@
-// Any number of boxes. They are sorted by score and by place, and each finds its better neighbours
-// in the tree, once. A round then keeps every open box with no open box on its list, and removes
-// the boxes that list a kept one. The first round decides about 85% of a recorded scene.
+// Any number of boxes. They are sorted by score and by place, and each lists its better neighbours
+// from the tree. A round then keeps every open box with no open box on its list, and removes the
+// boxes that list a kept one. The first round decides about 85% of a detector's output.
 #include "core/detections.h"
 #include "cuda/paths.h"
 #include "cuda/tree_builder.cuh"
@@ -130,9 +130,9 @@ __global__ void __launch_bounds__(kThreads, kSearchBlocks<Kind>)
   if (is_decided || meets_kept) graph.close(slot);
 }
 
-// An image's threads stride over its ranks to write kept boxes, then over its slots to pad them.
+// Each thread writes the box of one rank if it is kept. All then share out the image's padding.
 __global__ void __launch_bounds__(kThreads, kMinBlocks)
-    write_kept(const GreedyJob job, const Ranking ranking, const RankBitmaps kept,
+    write_kept(const __grid_constant__ GreedyJob job, const Ranking ranking, const RankBitmaps kept,
                const PaddedOutput output, const uint32_t blocks_per_image) {
   const auto [image, block] = block_place(blocks_per_image);
   const uint32_t image_thread = block * kThreads + thread();
@@ -151,7 +151,8 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
   }
 }
 
-// A warp a slot, and a box's index too, because boxes that are no candidates have no slot.
+// Warp n finds the group of the box in slot n. Boxes that are no candidates have no slot, so it
+// also looks whether the box with index n is one of those.
 template <class Kind>
 __global__ void __launch_bounds__(kThreads, kMinBlocks)
     write_groups(const GreedyJob job, const TreeGraph<Kind> graphs, const Sorted by_score,
