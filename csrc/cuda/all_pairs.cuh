@@ -47,7 +47,7 @@ class GroupLinker {
     uint32_t better_count = 0;  // Lane k counts for node k of the group.
     uint32_t candidate_count = 0;
     // Groups start at different words, or all would ask for the same memory at the same moment.
-    const uint32_t first_word = own_nodes_.first % words;
+    const uint32_t first_word = own_nodes_.first % kWarp * words / kWarp;
     // Task 0 reads the group, and each later task a word. So the first words are already on their
     // way while the group is read. Every warp has a first task, to reach the barrier.
     for (uint32_t task = warp(); task <= words || task == warp(); task += warp_count()) {

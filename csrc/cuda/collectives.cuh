@@ -107,18 +107,20 @@ struct Sums {
   uint32_t total;
 };
 
-// The sum over this lane and all before it.
-BOXNMS_DEVICE uint32_t warp_running_sum(uint32_t value) {
+// Combines this lane's value with those of all lanes before it.
+template <class T, class Combine>
+BOXNMS_DEVICE T warp_scan(T value, Combine combine) {
   BOXNMS_UNROLL
   for (uint32_t distance = 1; distance < kWarp; distance *= 2) {
-    const uint32_t earlier = __shfl_up_sync(kAllLanes, value, distance);
-    if (lane() >= distance) value += earlier;
+    const T earlier = shuffle_words(
+        value, [=](unsigned word) { return __shfl_up_sync(kAllLanes, word, distance); });
+    if (lane() >= distance) value = combine(earlier, value);
   }
   return value;
 }
 
 BOXNMS_DEVICE Sums warp_sums(uint32_t value) {
-  const uint32_t running = warp_running_sum(value);
+  const uint32_t running = warp_scan(value, [](uint32_t a, uint32_t b) { return a + b; });
   return {running - value, from_lane(running, kWarp - 1)};
 }
 

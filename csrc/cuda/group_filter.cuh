@@ -19,14 +19,11 @@ class GroupFilter {
 
   // One warp, with a box in each lane, fills a filter in shared memory.
   BOXNMS_DEVICE void fill(const Member<Kind>& own, Real offset) {
-    Strips strips[kDims];
-    BOXNMS_UNROLL
-    for (int d = 0; d < kDims; ++d) {
-      strips[d] = Strips::over_warp(own.box.lo(d), own.box.hi(d) + offset);
-      started_by_[d][lane()] = 0;
-      ended_before_[d][lane()] = 0;
-      if (lane() == 0) strips_[d] = strips[d];
-    }
+    const Outline outline = Outline::of(own, offset);
+    const Strips strips = Strips::over(
+        warp_reduce(outline, [](const Outline& a, const Outline& b) { return a.hull(b); }));
+    if (lane() == 0) strips_ = strips;
+    tables_[lane()] = {};
     BOXNMS_UNROLL
     for (uint32_t first = 0; first < kLabelHashes; first += kWarp) with_label_[first + lane()] = 0;
     __syncwarp();
@@ -35,29 +32,27 @@ class GroupFilter {
     atomicOr(with_label_ + hash_of(own.label), own_bit);
     BOXNMS_UNROLL
     for (int d = 0; d < kDims; ++d) {
-      atomicOr(started_by_[d] + strips[d].of(own.box.lo(d)), own_bit);
-      const uint32_t after_end = strips[d].of(own.box.hi(d) + offset) + 1;
-      if (after_end < kWarp) atomicOr(ended_before_[d] + after_end, own_bit);
+      atomicOr(tables_[strips.of(d, outline.lo[d])].started + d, own_bit);
+      const uint32_t after_end = strips.of(d, outline.hi[d]) + 1;
+      if (after_end < kWarp) atomicOr(tables_[after_end].ended + d, own_bit);
     }
     __syncwarp();
 
-    // A box has one bit in a table so far, so a running sum carries it on to all later strips.
-    BOXNMS_UNROLL
-    for (int d = 0; d < kDims; ++d) {
-      started_by_[d][lane()] = warp_running_sum(started_by_[d][lane()]);
-      ended_before_[d][lane()] = warp_running_sum(ended_before_[d][lane()]);
-    }
+    // Each box is in one strip of a table so far, and belongs in all later ones too.
+    tables_[lane()] =
+        warp_scan(tables_[lane()], [](const Tables& a, const Tables& b) { return a.with(b); });
   }
 
   // A bit for each box of the group that may have this one's label and overlap it.
   BOXNMS_DEVICE unsigned near(const Member<Kind>& other, Real offset) const {
     note_pair_test();
+    const Outline outline = Outline::of(other, offset);
+    const Strips strips = strips_;
     unsigned boxes = with_label_[hash_of(other.label)];
     BOXNMS_UNROLL
     for (int d = 0; d < kDims; ++d) {
-      const Strips strips = strips_[d];
-      boxes &= started_by_[d][strips.of(other.box.hi(d) + offset)];
-      boxes &= ~ended_before_[d][strips.of(other.box.lo(d))];
+      boxes &= tables_[strips.of(d, outline.hi[d])].started[d];
+      boxes &= ~tables_[strips.of(d, outline.lo[d])].ended[d];
     }
     return boxes;
   }
@@ -66,20 +61,62 @@ class GroupFilter {
   static constexpr int kDims = Kind::kDims;
   static constexpr uint32_t kLabelHashes = 128;
 
-  struct alignas(8) Strips {
-    float origin;
-    float per_unit;
+  struct Outline {
+    float lo[kDims];
+    float hi[kDims];
 
-    // Both numbers are made finite, and the second positive, so that `of` never meets NaN.
-    static BOXNMS_DEVICE Strips over_warp(float lo, float hi) {
-      const auto least = [](float a, float b) { return minimum(a, b); };
-      const float origin = clamped(warp_reduce(lo, least), -FLT_MAX, FLT_MAX);
-      const float end = -warp_reduce(-hi, least);
-      return {origin, clamped(kWarp / (end - origin), FLT_MIN, FLT_MAX)};
+    static BOXNMS_DEVICE Outline of(const Member<Kind>& member, Real offset) {
+      Outline outline;
+      BOXNMS_UNROLL
+      for (int d = 0; d < kDims; ++d) {
+        outline.lo[d] = static_cast<float>(member.box.lo(d));
+        outline.hi[d] = static_cast<float>(member.box.hi(d) + offset);
+      }
+      return outline;
     }
 
-    BOXNMS_DEVICE uint32_t of(float coordinate) const {
-      return clamped((coordinate - origin) * per_unit, 0, kWarp - 1);
+    BOXNMS_DEVICE Outline hull(Outline other) const {
+      BOXNMS_UNROLL
+      for (int d = 0; d < kDims; ++d) {
+        other.lo[d] = minimum(lo[d], other.lo[d]);
+        other.hi[d] = maximum(hi[d], other.hi[d]);
+      }
+      return other;
+    }
+  };
+
+  struct alignas(8) Strips {
+    float origin[kDims];
+    float per_unit[kDims];
+
+    // Both numbers are made finite, and the second positive, so that `of` never meets NaN.
+    static BOXNMS_DEVICE Strips over(const Outline& hull) {
+      Strips strips;
+      BOXNMS_UNROLL
+      for (int d = 0; d < kDims; ++d) {
+        strips.origin[d] = clamped(hull.lo[d], -FLT_MAX, FLT_MAX);
+        strips.per_unit[d] = clamped(kWarp / (hull.hi[d] - strips.origin[d]), FLT_MIN, FLT_MAX);
+      }
+      return strips;
+    }
+
+    BOXNMS_DEVICE uint32_t of(int d, float coordinate) const {
+      return clamped((coordinate - origin[d]) * per_unit[d], 0, kWarp - 1);
+    }
+  };
+
+  // What the tables of all dimensions hold for one strip.
+  struct alignas(8) Tables {
+    unsigned started[kDims];
+    unsigned ended[kDims];
+
+    BOXNMS_DEVICE Tables with(Tables other) const {
+      BOXNMS_UNROLL
+      for (int d = 0; d < kDims; ++d) {
+        other.started[d] |= started[d];
+        other.ended[d] |= ended[d];
+      }
+      return other;
     }
   };
 
@@ -91,9 +128,8 @@ class GroupFilter {
     return static_cast<uint64_t>(label ^ label >> 32) % kLabelHashes;
   }
 
-  Strips strips_[kDims];
-  unsigned started_by_[kDims][kWarp];
-  unsigned ended_before_[kDims][kWarp];
+  Strips strips_;
+  Tables tables_[kWarp];
   unsigned with_label_[kLabelHashes];
 };
 

@@ -24,9 +24,8 @@ inline constexpr int kMaxSmallHeadCap = 512;
 // Above this cap, the passes over a head cost more than the tree does on all its scores.
 inline constexpr int kMaxHeadCap = 4096;
 
-// Keys that one block sorts: a power of two. Larger chunks make that sort slower, and smaller ones
-// the merge.
-inline constexpr int kSortChunk = 512;
+// The most keys that one block sorts: a power of two.
+inline constexpr int kSortChunk = 1024;
 // Up to this many boxes an image, a launch costs as much as the work in it. The sort then merges
 // all chunks at once, and the tree path runs one round and keeps longer lists.
 inline constexpr int kMaxLaunchBound = 32768;

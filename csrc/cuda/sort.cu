@@ -89,10 +89,13 @@ __global__ void __launch_bounds__(kMergeWarps* kWarp, kMinBlocks) merge(const Me
 }  // namespace
 
 Runs Sorter::allocate_runs(uint32_t entries) const {
-  const uint32_t count = ceil_div<uint32_t>(entries, kSortChunk);
+  // Half chunks take half the cycles to sort, and twice the searches to merge. The two draw level
+  // at about 17,000 entries.
+  const uint32_t chunk = entries <= kMaxLaunchBound / 2 ? kSortChunk / 2 : kSortChunk;
+  const uint32_t count = ceil_div(entries, chunk);
   return {entries,
           count,
-          kSortChunk,
+          chunk,
           context_.allocate<uint32_t>(sequences_ * count),
           context_.allocate<uint64_t>(sequences_ * entries),
           context_.allocate<uint32_t>(sequences_ * entries)};

@@ -17,7 +17,7 @@ struct Keyed {
   uint32_t takes_part;
 
   BOXNMS_DEVICE bool operator<(const Keyed& other) const {
-    return key < other.key || (key == other.key && value < other.value);
+    return (key < other.key) | ((key == other.key) & (value < other.value));
   }
 };
 
@@ -49,7 +49,10 @@ struct Sorted {
 
 // A bitonic sort of one entry a thread. Threads from `count` on must hold entries that sort last.
 BOXNMS_DEVICE Keyed sort_block(Keyed own, uint32_t count, Keyed* exchange) {
-  for (uint32_t run = 2; run / 2 < count; run *= 2) {
+  BOXNMS_UNROLL
+  for (uint32_t run = 2; run <= kSortChunk; run *= 2) {
+    if (run / 2 >= count) break;
+    BOXNMS_UNROLL
     for (uint32_t distance = run / 2; distance > 0; distance /= 2) {
       Keyed other = own;
       if (distance < kWarp) {
@@ -80,7 +83,7 @@ __global__ void __launch_bounds__(kSortChunk, 1)
   Keyed* exchange = shared<Exchange>().of;
   const BlockPlace place = block_place(all_runs.count);
   const Runs runs = all_runs.of_sequence(int64_t{blockIdx.y} * images + place.image);
-  const uint32_t entry = place.block * kSortChunk + thread();
+  const uint32_t entry = place.block * blockDim.x + thread();
   Keyed own = entry < runs.entries ? key_of(blockIdx.y, place.image, entry) : Keyed{};
 
   const Sums taking_part = block_votes(own.takes_part);
@@ -105,7 +108,7 @@ class Sorter {
          uint32_t* places = nullptr, uint32_t value_step = 1)
       : context_(context), images_(images), sequences_(orders * images) {
     runs_ = allocate_runs(entries);
-    launch(sort_chunks<KeyOf>, dim3(images * runs_.count, orders), kSortChunk, context.stream(),
+    launch(sort_chunks<KeyOf>, dim3(images * runs_.count, orders), runs_.spacing, context.stream(),
            key_of, runs_, images);
     merge_runs(places, value_step);
   }
