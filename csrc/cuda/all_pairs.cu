@@ -11,7 +11,7 @@ namespace {
 // One block fills a multiprocessor, so that each decodes the boxes only once. Float64 geometry
 // needs too many registers for the largest block.
 template <class Kind>
-constexpr int kLinkThreads = sizeof(typename Kind::Real) == 4 ? 1024 : 512;
+constexpr int kLinkThreads = sizeof(typename Kind::Real) == 4 ? 1024 : 384;
 constexpr int kOverlapsThreads = 512;
 
 // The grid has the images along x, and each one's groups along y.

@@ -23,9 +23,9 @@ namespace {
 // Recorded heads need from 2.1 to 4.9 candidates for each box of a cap of 300, at IoU 0.5 to 0.7.
 constexpr uint32_t kCandidatesPerOutput = 5;
 
-// Rotated boxes need too many registers for the larger block.
+// Float64 geometry needs too many registers for the larger block.
 template <class Kind>
-constexpr int kThreads = kIsCostly<Kind> ? kWindow / 4 : kWindow / 2;
+constexpr int kThreads = sizeof(typename Kind::Real) == 4 ? kWindow / 2 : kWindow / 4;
 
 // What a block carries from one launch to the next.
 struct Progress {
