@@ -54,7 +54,7 @@ def nms(
 
     A box is dropped if a better kept box of the same label overlaps it by more than
     `iou_threshold`. Equal scores go by index. Only scores above `score_threshold` take part, and
-    NaN never does. Work stops at `max_output` boxes.
+    NaN never does. At most `max_output` boxes are returned.
     """
     plain = fmt == "xyxy" and metric == "iou" and offset == 0.0
     if plain and score_threshold is None and max_output is None:  # Each argument costs 0.1 µs.
