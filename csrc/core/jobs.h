@@ -36,7 +36,7 @@ struct GreedyJob {
 
 // Contiguous [images, slots, ...] results. nms_padded has no boxes, scores or labels.
 struct PaddedOutput {
-  int64_t slots;  // At least the job's max_output.
+  int64_t slots;  // At least the job's max_output, or 0 for one image that needs no padding.
   int64_t* indices;
   int64_t* counts;  // [images]
   void* boxes;

@@ -22,8 +22,8 @@ Results indices_only(int64_t capacity, const AllocateKept& allocate, int64_t* co
 
 // The cap has no part in this choice, so a capped call never costs more than an uncapped one.
 void run_boxes(const GreedyJob& job, const Results& results, Context& context) {
-  // Twice the pairs of the largest image take about as long as the tree's eight launches.
-  constexpr int64_t kMaxPairs = 2 * int64_t{kMaxAllPairs} * kMaxAllPairs;
+  // A batch may have as many pairs as the largest single image.
+  constexpr int64_t kMaxPairs = int64_t{kMaxAllPairs} * kMaxAllPairs;
   const bool has_few_pairs =
       job.anchors <= kMaxAllPairs && job.images <= kMaxPairs / (job.anchors * job.anchors);
   if (has_few_pairs || job.anchors <= kMaxAllPairsInAnyBatch) {

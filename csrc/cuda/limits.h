@@ -1,6 +1,6 @@
 // The sizes at which work is cut up or handed to another path. The emulator also runs with tiny
 // ones, so that small tests cross every boundary. Those that affect speed rest on cycle counts from
-// a simulated V100, and not yet on times from a real card.
+// a simulated V100 running recorded detector outputs, and not yet on times from a real card.
 #pragma once
 
 namespace boxnms::cuda {
@@ -12,22 +12,23 @@ inline constexpr int kWindow = 1024;
 // The most boxes of an image whose pairs are all tested. Near this size, the tree takes as many
 // cycles on the recordings, and less than that if they are shuffled.
 inline constexpr int kMaxAllPairs = 4096;
-// Up to this many boxes, testing all pairs takes less work a box than the tree does. A batch of
-// such images does so however large it is.
+// A batch of images up to this size tests all pairs however large it is. At this size that takes a
+// quarter more instructions than the tree, in a quarter of the launches.
 inline constexpr int kMaxAllPairsInAnyBatch = 1024;
 
-// The most candidates that one pass over a head takes. It bounds a pass at about the work that the
-// tree would spend on a whole head.
+// The most candidates that one pass over a head takes. Twice as many would not fit in shared
+// memory.
 inline constexpr int kMaxBatch = 2048;
-// Up to this cap, two passes nearly always finish a head.
+// The largest cap at which a head of up to kMaxLaunchBound scores stays off the tree. At a cap of
+// 300 the passes take about as many cycles as the tree, and at this one nearly as many launches.
 inline constexpr int kMaxSmallHeadCap = 512;
-// Above this cap, the passes over a head cost more than the tree does on all its scores.
+// The same for larger heads. At this cap, both take 23 launches for 8,400 anchors of 80 classes.
 inline constexpr int kMaxHeadCap = 4096;
 
 // The most keys that one block sorts: a power of two.
 inline constexpr int kSortChunk = 1024;
-// Up to this many boxes an image, a launch costs as much as the work in it. The sort then merges
-// all chunks at once, and the tree path runs one round and keeps longer lists.
+// Up to this many boxes an image, the tree path saves launches: the sort merges all chunks at once,
+// and there is one round, with longer lists. It is the most that one launch can build a tree of.
 inline constexpr int kMaxLaunchBound = 32768;
 // The mask words that the tree path keeps for a box, up to that size and above it. At most 32.
 inline constexpr int kLongList = 16;
