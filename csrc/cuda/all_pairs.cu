@@ -119,8 +119,9 @@ __global__ void __launch_bounds__(kWindow, 1)
   resolve_graph(graph, graph.capacity, candidate_counts[image], decisions, write_kept);
   if (thread() == 0) output.counts[image] = filled;
   BOXNMS_NO_UNROLL
-  for (int64_t slot = filled + thread(); slot < output.slots; slot += blockDim.x)
+  for (int64_t slot = filled + thread(); slot < output.slots; slot += blockDim.x) {
     indices[slot] = -1;
+  }
 }
 
 // One block.

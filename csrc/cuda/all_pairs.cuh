@@ -39,8 +39,9 @@ class GroupLinker {
         size_(__popc(ballot(node_of(lane()) < group.end))),
         group_(shared<Group>()) {}
 
-  // Writes the group's rows and lists; read(node) gives a Contender. Returns the number of
-  // candidates among all nodes. The caller needs a barrier before it links another group.
+  // Writes the group's rows and lists; read(node) gives a Contender. The group with node 0 returns
+  // the number of candidates among all nodes. The caller needs a barrier before it links another
+  // group.
   template <class Read>
   BOXNMS_DEVICE uint32_t link(const RankedGraph& graph, Read read) const {
     const uint32_t words = words_for(nodes_);
@@ -64,8 +65,8 @@ class GroupLinker {
       better_count += __popc(better);
       group_.mask[word][lane()] = better & find_conflicts(other, ballot(better != 0));
     }
-    if (better_count > 0) atomicAdd(group_.ranks + lane(), better_count);
-    if (lane() == 0) atomicAdd(&group_.candidate_count, candidate_count);
+    if (lane() < size_) atomicAdd(group_.ranks + lane(), better_count);
+    if (own_nodes_.first == 0 && lane() == 0) atomicAdd(&group_.candidate_count, candidate_count);
     __syncthreads();
 
     for (uint32_t own = warp(); own < size_; own += warp_count()) {

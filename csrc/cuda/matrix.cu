@@ -54,8 +54,9 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
           const BoxOf<Kind> first = boxes[kTileColumns + row];
           Packed<Output, kEach> values;
           BOXNMS_UNROLL
-          for (int k = 0; k < kEach; ++k)
+          for (int k = 0; k < kEach; ++k) {
             values.of[k] = overlap<Kind, kMetric>(first, seconds[k], offset);
+          }
           Output* to = static_cast<Output*>(job.output) +
                        (image * job.rows + top + row) * job.columns + left + own;
           if constexpr (kEach > 1) {

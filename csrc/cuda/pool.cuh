@@ -80,8 +80,9 @@ class PoolReader {
     const Digit digit(span.best, bit_length(span.worst - span.best));
     const auto for_each_gathered = [&](auto use_standing) {
       BOXNMS_NO_UNROLL
-      for (uint32_t k = thread(); k < count; k += kThreads)
+      for (uint32_t k = thread(); k < count; k += kThreads) {
         use_standing(standing_of(image_, gathered[k]));
+      }
     };
 
     // Filling a bucket moves its entry from the bucket's start to its end.

@@ -55,8 +55,9 @@ BOXNMS_DEVICE uint32_t* count_by_digit(const Digit& digit, ForEach for_each) {
   for (uint32_t k = 0; k < kDigitsPerThread; ++k) own_counts[k] = 0;
   __syncthreads();
   for_each([&](auto standing) {
-    if (const uint32_t value = digit.of(standing); value < digit.values)
+    if (const uint32_t value = digit.of(standing); value < digit.values) {
       atomicAdd(counts + value, 1u);
+    }
   });
   __syncthreads();
   uint32_t own_total = 0;

@@ -131,8 +131,9 @@ class TreePicker {
 
   BOXNMS_DEVICE void run() {
     for (int tier = 2; tier <= top_tier_; ++tier) {
-      for (uint32_t node = warp(); node < state_.tiers[tier].size; node += warp_count())
+      for (uint32_t node = warp(); node < state_.tiers[tier].size; node += warp_count()) {
         refresh(tier, node);
+      }
       __syncthreads();
     }
     uint32_t filled = 0;
@@ -185,8 +186,9 @@ class TreePicker {
       for (uint32_t k = warp(); k < parent_count; k += warp_count()) {
         const uint32_t parent = is_top ? 0 : parents[k];
         const Scored<Score> child = tier.child_of(parent);
-        if (child.is_live() && child.standing() < bound_)
+        if (child.is_live() && child.standing() < bound_) {
           use(child.standing(), parent * kWarp + lane());
+        }
       }
     };
     uint32_t own_count = 0;

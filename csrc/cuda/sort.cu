@@ -71,8 +71,9 @@ __global__ void __launch_bounds__(kMergeWarps* kWarp, kMinBlocks) merge(const Me
 
   if (team * kWarp == first_run * from.spacing) {
     uint32_t length = 0;
-    for (uint32_t run = first_run + lane(); run < end_run; run += kWarp)
+    for (uint32_t run = first_run + lane(); run < end_run; run += kWarp) {
       length += from.lengths[run];
+    }
     length = warp_sums(length).total;
     if (lane() == 0) to.lengths[new_run] = length;
   }

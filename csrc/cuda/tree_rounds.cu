@@ -37,8 +37,9 @@ struct CandidateKeys {
     }
     const Image image(job, image_number);
     const Entry entry = image.entry(entry_number);
-    if (order == kByScore || !entry.is_candidate)
+    if (order == kByScore || !entry.is_candidate) {
       return {entry.key, entry.index, entry.is_candidate};
+    }
     return {spatial_key(image.member<Kind>(entry.index), job.geometry.offset), entry.index, true};
   }
 };
@@ -142,8 +143,9 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
     const int64_t word = int64_t{image} * kept.words + rank / kWarp;
     const uint32_t slot = ranking.kept_before[word] + count_bits_below(kept.bits[word], lane());
     const uint32_t index = ranking.by_score.at(image, rank);
-    if (has_bit(kept.bits[word], lane()) && slot < filled)
+    if (has_bit(kept.bits[word], lane()) && slot < filled) {
       write_slot(job, output, image, slot, index);
+    }
   }
   for (int64_t slot = filled + image_thread; slot < output.slots;
        slot += blocks_per_image * kThreads) {
