@@ -25,6 +25,14 @@
 #define BOXNMS_NO_UNROLL
 #endif
 
+// Keeps nvcc from folding a test into the switch after it. The CPU's code is tuned without the
+// hint.
+#ifdef __CUDA_ARCH__
+#define BOXNMS_LIKELY_ON_GPU(condition) __builtin_expect(condition, 1)
+#else
+#define BOXNMS_LIKELY_ON_GPU(condition) (condition)
+#endif
+
 namespace boxnms {
 
 template <class To, class From>

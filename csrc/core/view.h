@@ -62,7 +62,7 @@ struct View {
   // Calls `use` with the data as a pointer to its element type.
   template <class Use>
   BOXNMS_INLINE auto visit(Use use) const {
-    if (__builtin_expect(dtype == Dtype::kFloat32, 1)) return use(static_cast<const float*>(data));
+    if (BOXNMS_LIKELY_ON_GPU(dtype == Dtype::kFloat32)) return use(static_cast<const float*>(data));
     switch (dtype) {
       case Dtype::kFloat64:
         return use(static_cast<const double*>(data));

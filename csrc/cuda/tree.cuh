@@ -51,7 +51,8 @@ struct MemberSet {
   BOXNMS_DEVICE void insert(const Levels& levels, uint32_t slot) const {
     uint32_t child = slot;
     BOXNMS_UNROLL
-    for (int level = 0; level < kMaxLevels && level <= levels.top; ++level) {
+    for (int level = 0; level < kMaxLevels; ++level) {
+      if (level > levels.top) return;
       set_bit(words + levels.start[level], child);
       child /= kWarp;
     }
@@ -60,7 +61,8 @@ struct MemberSet {
   BOXNMS_DEVICE void erase(const Levels& levels, uint32_t slot) const {
     uint32_t child = slot;
     BOXNMS_UNROLL
-    for (int level = 0; level < kMaxLevels && level <= levels.top; ++level) {
+    for (int level = 0; level < kMaxLevels; ++level) {
+      if (level > levels.top) return;
       const unsigned bit = 1u << child % kWarp;
       child /= kWarp;
       const bool was_last = atomicAnd(words + levels.start[level] + child, ~bit) == bit;
