@@ -1,6 +1,6 @@
 """Exact, fast non-maximum suppression and IoU matrices. Importing registers `torch.ops.boxnms`."""
 
-from . import _tracing  # noqa: F401
+from . import _onnx_hook, _tracing  # noqa: F401
 from ._functions import (
     Detections,
     batched_nms,

@@ -1,4 +1,4 @@
-"""What torch.compile, torch.export, vmap and ONNX export need to know of the operators.
+"""What torch.compile, torch.export and vmap need to know of the operators.
 
 Fake kernels only derive shapes and dtypes. Arguments are validated when the real kernel runs.
 """
@@ -8,12 +8,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.utils import _pytree
 
-from . import _onnx
 from ._functions import Detections
-from ._native import OPERATORS, library
+from ._native import library
 
 _pytree._register_namedtuple(Detections, serialized_type_name="torchnms.Detections")
 
@@ -124,18 +122,3 @@ def _map_box_iou(info: Any, dims: tuple[int | None, ...], *args: Any) -> Any:
     rank = max(boxes.dim() for boxes in pair)
     pair = [boxes[(slice(None), *[None] * (rank - boxes.dim()))] for boxes in pair]
     return torch.ops.boxnms.box_iou(*pair, *args[2:]), 0
-
-
-def _lower_for_onnx(mode: Any, operator: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    """The ONNX exporter retraces a program under this mode. Swapping the operators there reaches
-    wrappers, raw operator calls and exported programs alike, and costs eager calls nothing."""
-    if not torch.onnx.is_in_onnx_export():
-        return mode.__torch_dispatch__(operator, types, args, kwargs)
-    with mode:
-        return _onnx.lower(operator.name().split("::")[1], *args, **kwargs)
-
-
-for _name in OPERATORS:
-    torch.library.register_torch_dispatch(
-        f"boxnms::{_name}", FunctionalTensorMode, _lower_for_onnx, lib=library
-    )
