@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from torchnms import _native
 
-from . import harness, nms_suites, other_suites, report
+from . import harness, nms_suites, onnx_suite, other_suites, report
 from .scenes import RECORDINGS, recordings
 
 SUITES = {
@@ -22,6 +22,7 @@ SUITES = {
         nms_suites.proposals,
         nms_suites.interfaces,
         other_suites.heads,
+        onnx_suite.onnx,
         other_suites.matrices,
         other_suites.rotated,
         other_suites.soft,

@@ -1,0 +1,158 @@
+"""The list of a batch's candidates, with its ranking, caps and groups.
+
+Note [Lists and tables]
+A list holds the K candidates of all the images, one image after another. A table [B, W] holds
+positions in that list, with a row for each image and -1 where a row is short. Sorting is done on
+tables, so that no TopK asks for more entries than one image has candidates. Indexing a list by a
+table reads the list's last entry for each -1, which is harmless as long as it is dropped later.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+
+from .graph import Value, concat
+from .scores import or_lowest
+from .sorting import dense_ranks, falling_order, rising_order
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Candidates listed group after group, each group best first."""
+
+    members: Value  # [M]: positions in the list of candidates.
+    starts: Value  # [M]: whether a member is the first of its group.
+
+    @cached_property
+    def first(self) -> Value:
+        """Where each group starts among the members, [G]."""
+        return self.starts.true_positions()
+
+    @cached_property
+    def number(self) -> Value:
+        """Each member's group, [M]."""
+        return self.starts.to(torch.int64).cumsum(0) - 1
+
+    @cached_property
+    def place(self) -> Value:
+        """How many members of its group come before each member, [M]."""
+        positions = self.members.graph.arange(self.members.size(0))
+        return positions - self.first[self.number]
+
+
+def changes(values: Value) -> Value:
+    """Where an integer vector differs from the entry before. None is negative, so the first does."""
+    previous = concat([values.graph.constant([-1]), values], 0).slice(0, 0, -1)
+    return ~values.equals(previous)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """See Note [Lists and tables]."""
+
+    images: Value  # The scalar B.
+    image: Value  # [K]
+    anchor: Value  # [K]
+    score: Value  # [K]
+    label: Value | None = None  # [K]: a number from 0, which tells an image's labels apart.
+
+    @cached_property
+    def counts(self) -> Value:
+        """How many candidates each image has, [B]."""
+        graph = self.image.graph
+        starts = changes(self.image).true_positions()
+        ends = concat([starts, self.image.shape()], 0).slice(0, 1, starts.size(0) + 1)
+        zeros = graph.full(graph.vector(self.images), 0, torch.int64)
+        return zeros.scatter(0, self.image[starts], ends - starts)
+
+    def table_of_width(self, width: Value | int) -> Value:
+        """Each image's first so many candidates."""
+        columns = self.counts.graph.arange(width)
+        starts = self.counts.cumsum(0) - self.counts
+        positions = starts.unsqueeze(1) + columns
+        return positions.where(columns < self.counts.unsqueeze(1), -1)
+
+    @cached_property
+    def table(self) -> Value:
+        return self.table_of_width(self.counts.greatest())
+
+    @cached_property
+    def filled(self) -> Value:
+        """Which entries of the table are candidates."""
+        return self.table > -1
+
+    def _at(self, positions: Value) -> Candidates:
+        label = None if self.label is None else self.label[positions]
+        return Candidates(
+            self.images, self.image[positions], self.anchor[positions], self.score[positions], label
+        )
+
+    def retained(self, mask: Value) -> Candidates:
+        """Those for which a mask [K] is true."""
+        return self._at(mask.true_positions())
+
+    def with_labels(self, labels: Value) -> Candidates:
+        """Numbers labels [K], which may have any values."""
+        numbers = dense_ranks(labels[self.table])
+        return replace(self, label=_listed(numbers, self.filled))
+
+    def best(self, most: Value) -> Candidates:
+        """The best so many of each image, in their present order. No TopK here asks for more."""
+        scores = or_lowest(self.score[self.table], self.filled)
+        # TopK gives the last score that makes the cut. Scores equal to that one go by position.
+        # The first column serves only when `most` is 0, and then nothing that it lets in stays.
+        top, _ = scores.topk(most.minimum(scores.size(1)), largest=True)
+        top = concat([scores.slice(1, 0, 1), top], 1)
+        cut = top.slice(1, -1, top.size(1))
+        better = (scores > cut) & (most > 0)
+        tied = scores.equals(cut) & self.filled
+        places = better.count(1).unsqueeze(1) + tied.to(torch.int64).cumsum(1)
+        chosen = better | (tied & ~(places > most))
+        return self._at(_listed(self.table, chosen))
+
+    def ranked(self) -> Candidates:
+        """Each image's candidates by falling score. Equal scores keep their present order."""
+        order = falling_order(self.score[self.table], self.filled)
+        table = self.table.gather(1, order)
+        return self._at(_listed(table, table > -1))
+
+    def groups(self, by_label: bool, among: Value | None = None) -> Groups:
+        """Groups ranked candidates by image and label, or by image. `among` [K] selects some."""
+        table = self.table
+        if by_label and self.label is not None:
+            table = table.gather(1, rising_order(self.label[table], self.filled))
+        selected = table > -1
+        if among is not None:
+            selected = selected & among[table]
+        members = _listed(table, selected)
+        starts = changes(self.image[members])
+        if by_label and self.label is not None:
+            starts = starts | changes(self.label[members])
+        return Groups(members, starts)
+
+    def mask_of(self, positions: Value) -> Value:
+        """A mask [K] that is true at the given distinct positions."""
+        graph = positions.graph
+        zeros = graph.full(self.anchor.shape(), 0, torch.int64)
+        ones = graph.full(positions.shape(), 1, torch.int64)
+        return zeros.scatter(0, positions, ones) > 0
+
+    def best_of_each_label(self, most: Value) -> Candidates:
+        """The first so many ranked candidates of each label in each image."""
+        groups = self.groups(by_label=True)
+        within_cap = groups.members[(groups.place < most).true_positions()]
+        return self.retained(self.mask_of(within_cap))
+
+
+def _listed(table: Value, selected: Value) -> Value:
+    """The selected entries of a table, row after row."""
+    return table.rows_of()[selected.rows_of().true_positions()]
+
+
+def padded(values: Value, filler: float | list[float], table: Value) -> Value:
+    """Indexes a list by a table, and gives `filler` for each -1."""
+    last = values.graph.constant([filler], values.dtype)
+    return concat([values, last], 0)[table]

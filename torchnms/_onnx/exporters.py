@@ -1,0 +1,161 @@
+"""Puts the nodes of an operator into the graph of either of torch's exporters."""
+
+import dataclasses
+import itertools
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from .checks import unsupported
+from .graph import ONNX_TYPES, Graph, LoopBody, Value
+from .operators import LOWERINGS
+
+
+class _ExporterGraph(Graph):
+    def translate(self, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+        """Adds the nodes for one call of an operator. Takes and returns the exporter's handles."""
+        if name not in LOWERINGS:
+            raise unsupported(name)
+        schema = getattr(torch.ops.boxnms, name).default._schema
+        parameters = {parameter.name: parameter for parameter in schema.arguments}
+        given = dict(zip(parameters, arguments, strict=False)) | keywords
+        converted = {key: self.argument(parameters[key], value) for key, value in given.items()}
+        results = LOWERINGS[name](**converted)
+        if isinstance(results, Value):
+            return results.handle
+        return tuple(result.handle for result in results)
+
+    @abstractmethod
+    def argument(self, parameter: torch.Argument, given: Any) -> Any:
+        """A Value for a tensor or a computed integer. Any other option is plain Python."""
+
+
+class DynamoGraph(_ExporterGraph):
+    """For the default exporter, which records the calls that are made to onnxscript's operators."""
+
+    opset = 18  # The exporter converts the finished graph to the opset that the user asked for.
+    _TORCH_TYPES = {number: dtype for dtype, number in ONNX_TYPES.items()}  # noqa: RUF012
+    _serial_numbers = itertools.count()
+
+    def __init__(self) -> None:
+        import onnxscript  # The other exporter works without it.
+
+        self.ir = onnxscript.ir
+        self.recorded_operators = onnxscript.opset18
+        self.body_nodes: list[Any] | None = None  # This is a list while a loop's body is built.
+
+    def argument(self, parameter: torch.Argument, given: Any) -> Any:
+        if not isinstance(given, self.ir.Value):
+            return given
+        if given.dtype not in self._TORCH_TYPES:
+            raise unsupported(f"{parameter.name} of dtype {given.dtype}")
+        shape = tuple(size if isinstance(size, int) else None for size in given.shape)
+        return _argument(Value(self, given, self._TORCH_TYPES[given.dtype], shape), shape)
+
+    def add_node(self, kind: str, inputs: list[Any], outputs: int, **attributes: Any) -> list[Any]:
+        for key, attribute in attributes.items():
+            if isinstance(attribute, np.ndarray):
+                attributes[key] = self.ir.tensor(attribute)
+        if self.body_nodes is None:
+            results = getattr(self.recorded_operators, kind)(*inputs, **attributes)
+            return [results] if outputs == 1 else list(results)
+        results = [self._body_value() for _ in range(outputs)]
+        self.body_nodes.append(self.ir.node(kind, inputs, attributes, outputs=results))
+        return results
+
+    def _body_value(self) -> Any:
+        """A name in a loop's body must differ from every name in the graph around it."""
+        return self.ir.Value(name=f"boxnms_loop_{next(self._serial_numbers)}")
+
+    def _declared(self, handle: Any, dtype: torch.dtype, rank: int) -> Any:
+        handle.dtype = self.ir.DataType(ONNX_TYPES[dtype])
+        handle.shape = self.ir.Shape([None] * rank)
+        return handle
+
+    def loop(self, most: Value, start: Value, carried: list[Value], body: LoopBody) -> list[Value]:
+        step = self._declared(self._body_value(), torch.int64, 0)
+        condition = self._declared(self._body_value(), torch.bool, 0)
+        inputs = [self._declared(self._body_value(), value.dtype, 1) for value in carried]
+        nodes = self.body_nodes = []
+        go_on, updated = body(*_rebound(carried, inputs))
+        self.body_nodes = None
+        outputs = [self._declared(value.handle, value.dtype, 1) for value in updated]
+        subgraph = self.ir.Graph(
+            [step, condition, *inputs],
+            [self._declared(go_on.handle, torch.bool, 0), *outputs],
+            nodes=nodes,
+            name="boxnms_loop",
+        )
+        handles = [value.handle for value in (most, start, *carried)]
+        return _rebound(carried, self.add_node("Loop", handles, len(carried), body=subgraph))
+
+
+class TorchScriptGraph(_ExporterGraph):
+    """For `dynamo=False`, which gives each symbolic function a context to add nodes to."""
+
+    def __init__(self, context: Any) -> None:
+        self.context = context
+        self.opset = context.opset
+
+    def argument(self, parameter: torch.Argument, given: Any) -> Any:
+        source = given.node()
+        if source.mustBeNone():
+            return None
+        declared_type = str(parameter.type)
+        if "Tensor" in declared_type:
+            dtype, rank = given.type().dtype(), given.type().dim()
+            if dtype is None or rank is None:
+                raise unsupported(f"{parameter.name} whose dtype or rank the exporter has lost")
+            # The exporter may report a traced size for an axis that is dynamic, so none is used.
+            value = Value(self, given, dtype, (None,) * rank)
+            return _argument(value, given.type().varyingSizes())
+        if source.kind() == "onnx::Constant":
+            return source.t("value").item()
+        if "int" in declared_type:
+            return Value(self, given, torch.int64)
+        raise unsupported(f"{parameter.name} that is not a constant")
+
+    def add_node(self, kind: str, inputs: list[Any], outputs: int, **attributes: Any) -> list[Any]:
+        typed: dict[str, Any] = {}  # The end of an attribute's name gives its type.
+        for key, attribute in attributes.items():
+            if isinstance(attribute, np.ndarray):
+                typed[f"{key}_t"] = torch.from_numpy(attribute)
+            else:
+                typed[f"{key}_i"] = attribute
+        results = self.context.op(kind, *inputs, outputs=outputs, **typed)
+        return [results] if outputs == 1 else list(results)
+
+    @staticmethod
+    def _declared(handle: Any, dtype: torch.dtype, rank: int) -> Any:
+        return handle.setType(torch.TensorType.get().with_dtype(dtype).with_sizes([None] * rank))
+
+    def loop(self, most: Value, start: Value, carried: list[Value], body: LoopBody) -> list[Value]:
+        handles = [value.handle for value in (most, start, *carried)]
+        results = self.add_node("Loop", handles, len(carried))
+        block = results[0].node().addBlock()
+        self._declared(block.addInputToBlock(), torch.int64, 0)  # The number of the step.
+        self._declared(block.addInputToBlock(), torch.bool, 0)  # Whether to go on.
+        inputs = [self._declared(block.addInputToBlock(), value.dtype, 1) for value in carried]
+        outer_context = self.context
+        self.context = dataclasses.replace(outer_context, block=block)
+        go_on, updated = body(*_rebound(carried, inputs))
+        self.context = outer_context
+        for value in (go_on, *updated):
+            block.registerOutput(value.handle)
+        for result, value in zip(results, carried, strict=True):
+            self._declared(result, value.dtype, 1)
+        return _rebound(carried, results)
+
+
+def _argument(value: Value, reported_shape: Sequence[int | None]) -> Value:
+    """Hides that a tensor is empty. See Note [What a runtime may do]."""
+    return value.with_hidden_shape() if 0 in reported_shape else value
+
+
+def _rebound(values: list[Value], handles: list[Any]) -> list[Value]:
+    """Values of the same dtypes that stand for other handles."""
+    pairs = zip(values, handles, strict=True)
+    return [Value(value.graph, handle, value.dtype) for value, handle in pairs]
