@@ -9,7 +9,7 @@ NATIVE := $(shell find csrc cmake -type f -not -name '*.pyc') CMakeLists.txt pyp
 FORMATTED = $(shell find csrc tests examples -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 INSTALL = $(IN_VENV) pip install --no-build-isolation --config-settings=build-dir=build/dev $(SETTINGS) -e
 
-.PHONY: demo test lint format bench fuzz portability gpu-check
+.PHONY: demo test lint format bench sweep fuzz portability gpu-check
 
 demo: .venv/built
 	$(IN_VENV) python examples/demo.py --output build/demo.png
@@ -30,6 +30,9 @@ format: .venv/has-lint
 
 bench: .venv/has-bench
 	$(IN_VENV) python -m benchmarks $(ARGS)
+
+sweep: .venv/has-bench
+	$(IN_VENV) python -m benchmarks.sweep $(ARGS)
 
 fuzz: .venv/has-test
 	$(IN_VENV) python -m tests.fuzz $(ARGS)

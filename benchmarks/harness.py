@@ -44,7 +44,7 @@ class Row:
     kernels: dict[str, float]
 
 
-def _round(calls: Sequence[Callable[[], Any]], seconds: float, device: str) -> float:
+def time_round(calls: Sequence[Callable[[], Any]], seconds: float, device: str) -> float:
     """Mean wall time of a call, the wait for the GPU included."""
     done, start = 0, time.perf_counter()
     while True:
@@ -100,7 +100,7 @@ def run(case: Case, device: str, seconds: float, with_kernels: bool = False) -> 
     for _ in range(5):
         for name, times in rounds.items():
             if len(times) < 2 or min(times) < 20 * seconds:
-                times.append(_round(calls[name], seconds / 5, device))
+                times.append(time_round(calls[name], seconds / 5, device))
     gc.enable()
     best: dict[str, float] = {}
     for name, times in rounds.items():
