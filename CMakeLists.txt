@@ -6,7 +6,7 @@ option(TORCHNMS_CUDA "Build the CUDA library if nvcc is found" ON)
 include(cmake/common.cmake)
 include(cmake/cpu_engine.cmake)
 
-add_library(boxnms SHARED csrc/ops/cpu.cpp csrc/ops/through_cpu.cpp)
+add_library(boxnms SHARED csrc/ops/cpu.cpp csrc/ops/forks.cpp csrc/ops/through_cpu.cpp)
 target_link_libraries(boxnms PRIVATE boxnms_ops boxnms_torch_cpu)
 link_cpu_engine(boxnms)
 set_target_properties(boxnms PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib")

@@ -6,7 +6,7 @@ function(link_cpu_engine target)
   endif()
   set(flags_avx2 -mavx2 -mbmi -mbmi2 -mf16c -mpopcnt)
   set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
-  set(sources greedy soft matrix candidates entries labels overlaps sort)
+  set(sources greedy soft matrix candidates entries integer_boxes labels overlaps sort)
   list(TRANSFORM sources REPLACE ".+" "${BOXNMS_CSRC}/cpu/\\0.cpp")
 
   target_sources(${target} PRIVATE "${BOXNMS_CSRC}/cpu/buffer.cpp" "${BOXNMS_CSRC}/cpu/dispatch.cpp")

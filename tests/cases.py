@@ -120,6 +120,11 @@ class Draw:
             values = np.round(values / self.pick(1, 8))
         if self.chance(0.1):
             tensor = torch.tensor(values).clamp(0, 127).to(self.pick(*INTEGERS))
+        elif self.chance(0.12):  # Areas and coordinates on both sides of what float32 holds.
+            whole = torch.tensor(values * self.pick(1, 20, 45, 90, 3000)).long()
+            shift = self.pick(0, 0, 2**22 - 900, 2**24, -(5 * 10**8), 10**15)
+            whole[:, : 2 if fmt in ("xywh", "cxcywh") else None] += shift
+            tensor = whole if shift == 10**15 else whole.to(self.pick(torch.int32, torch.int64))
         else:
             values *= self.pick(1, 1, 1, 1, 1e-3, 1e-15, 1e-23, 1e-162, 1e12, 1e17)
             tensor = torch.tensor(self.spoil(values + self.pick(0, 0, 0, 0, 1e7))).to(
@@ -143,8 +148,9 @@ class Draw:
         if self.chance(0.4):
             return None
         values = self.rng.integers(self.pick(1, 2, 5, 80, 5000), size=shape)
-        if self.chance(0.3):
-            return self.laid_out(torch.tensor(values).to(self.pick(*INTEGERS)))
+        if self.chance(0.4):
+            dtype = self.pick(*INTEGERS, *FLOATS[2:], torch.bool)
+            return self.laid_out(torch.tensor(values).to(dtype))
         return self.laid_out(torch.tensor((values - 1) * self.pick(1, 1, 2**32, 2**61 + 1)))
 
     def iou_threshold(self, boxes, geometry):
@@ -160,6 +166,14 @@ class Draw:
 
     def score_threshold(self):
         return self.pick(None, None, None, 0.0, 0.1, 0.5, 0.5, -0.3, 20.5, -np.inf, np.inf, 1e-60)
+
+    def class_thresholds(self, classes):
+        if self.chance(0.7):
+            return None
+        values = self.rng.choice([0.0, 0.1, 0.3, 0.5, 0.9, -0.3, 20.5], classes)
+        if self.chance(0.1):
+            return self.laid_out(torch.tensor(values).to(self.pick(*INTEGERS)))
+        return self.laid_out(torch.tensor(self.spoil(values)).to(self.pick(*FLOATS)))
 
     def cap(self):
         return self.pick(0, 1, 7, 40, 100, self.count(), 2 * self.largest)
@@ -201,7 +215,8 @@ def draw_case(function, seed, largest):
             classes,
         )
         case.update(
-            boxes=draw.boxes(shape if draw.chance(0.3) else shape[:2], case["fmt"]),
+            boxes=draw.boxes(draw.pick(shape, shape[:2], shape[:2], (*shape[:2], 1)), case["fmt"]),
+            class_thresholds=draw.class_thresholds(classes),
             class_agnostic=draw.chance(0.3),
             multi_label=draw.chance(0.6),
             max_per_class=draw.pick(None, None, None, None, 0, 1, 3, 30),

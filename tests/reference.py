@@ -16,6 +16,12 @@ def precision(*tensors):
     return np.float64 if any(t.dtype == torch.float64 for t in tensors) else np.float32
 
 
+def coordinates(*tensors):
+    """Each tensor's boxes in the precision in which overlaps are computed."""
+    wide = any(t.element_size() >= 4 and t.dtype != torch.float32 for t in tensors)
+    return [array(t).astype(np.float64 if wide else np.float32) for t in tensors]
+
+
 def divide(a, b):
     return np.where(b == 0, 0, a / b).astype(a.dtype)
 
@@ -107,22 +113,22 @@ def rotated_overlap(a, b, metric):
     inter = np.zeros(size1.shape)
     for at in zip(*np.nonzero(valid & near & (size1 > 0) & (size2 > 0)), strict=True):
         inter[at] = clipped_area(polygon(a[at], a[at]), polygon(b[at], a[at]))
-    return np.where(valid, simple_metric(inter, size1, size2, metric), np.nan).astype(real)
+    return np.where(valid, simple_metric(inter, size1, size2, metric), np.nan)
 
 
-def overlap(a, b, fmt="xyxy", metric="iou", offset=0.0):
+def overlap(a, b, real, fmt="xyxy", metric="iou", offset=0.0):
+    """Computed in the precision of the boxes, and then rounded to `real`."""
     with np.errstate(all="ignore"):
         if fmt == "cxcywhr":
-            return rotated_overlap(a, b, metric)
-        return aligned_overlap(a, b, fmt, metric, offset)
+            return rotated_overlap(a, b, metric).astype(real)
+        return aligned_overlap(a, b, fmt, metric, offset).astype(real)
 
 
 def box_iou(boxes1, boxes2, fmt="xyxy", metric="iou", offset=0.0, aligned=False):
-    real = precision(boxes1, boxes2)
-    a, b = array(boxes1).astype(real), array(boxes2).astype(real)
+    a, b = coordinates(boxes1, boxes2)
     if not aligned:
         a, b = a[..., :, None, :], b[..., None, :, :]
-    return torch.from_numpy(overlap(a, b, fmt, metric, offset))
+    return torch.from_numpy(overlap(a, b, precision(boxes1, boxes2), fmt, metric, offset))
 
 
 def ranked(scores, threshold):
@@ -149,14 +155,12 @@ def greedy(order, suppresses):
 
 
 def suppress(boxes, order, iou_threshold, labels, **geometry):
-    boxes = array(boxes).astype(precision(boxes))
+    real, (boxes,) = precision(boxes), coordinates(boxes)
     labels = np.zeros(len(boxes)) if labels is None else array(labels)
 
     def suppresses(best, rest):
         hit = labels[rest] == labels[best]
-        hit[hit] = overlap(boxes[best], boxes[rest[hit]], **geometry) > boxes.dtype.type(
-            iou_threshold
-        )
+        hit[hit] = overlap(boxes[best], boxes[rest[hit]], real, **geometry) > real(iou_threshold)
         return hit
 
     return greedy(order, suppresses)
@@ -211,11 +215,11 @@ def multiclass_nms(
     max_per_class=None,
     max_candidates=None,
     class_mask=None,
+    class_thresholds=None,
     **geometry,
 ):
     images, anchors, classes = scores.shape
-    if boxes.dim() == 3:
-        boxes = boxes[:, :, None].expand(-1, -1, classes, -1)
+    boxes = (boxes[:, :, None] if boxes.dim() == 3 else boxes).expand(-1, -1, classes, -1)
     out_boxes = boxes.new_zeros(images, max_output, boxes.shape[-1])
     out_scores = scores.new_zeros(images, max_output)
     out_labels, out_anchors = torch.full((2, images, max_output), -1)
@@ -226,6 +230,10 @@ def multiclass_nms(
             order = [i for i in order if first[i // classes] == i]
         if class_mask is not None:
             order = [i for i in order if class_mask[i % classes]]
+        if class_thresholds is not None:
+            limits = enumerate(class_thresholds.tolist())
+            above = {a * classes + c for c, limit in limits for a in ranked(scores[b, :, c], limit)}
+            order = [i for i in order if i in above]
         labels = None if class_agnostic else torch.arange(classes).repeat(anchors)
         groups = suppress(
             boxes[b].flatten(0, 1), order[:max_candidates], iou_threshold, labels, **geometry
@@ -255,15 +263,16 @@ def soft_nms(
     **geometry,
 ):
     real, floor = precision(boxes, scores), precision(scores)(score_threshold)
-    boxes, scores = array(boxes).astype(precision(boxes)), array(scores).astype(real)
+    overlap_real, (boxes,) = precision(boxes), coordinates(boxes)
+    scores = array(scores).astype(real)
     labels = np.zeros(len(boxes)) if labels is None else array(labels)
     rest, picks = np.flatnonzero(scores > floor), []
     while len(rest) and len(picks) != max_output:
         picks.append(rest[scores[rest].argmax()])
         rest = rest[rest != picks[-1]]
         same = rest[labels[rest] == labels[picks[-1]]]
-        iou = np.nan_to_num(overlap(boxes[picks[-1]], boxes[same], **geometry))
-        close, iou = iou > boxes.dtype.type(iou_threshold), iou.astype(real)
+        iou = np.nan_to_num(overlap(boxes[picks[-1]], boxes[same], overlap_real, **geometry))
+        close, iou = iou > overlap_real(iou_threshold), iou.astype(real)
         with np.errstate(all="ignore"):
             gaussian = np.exp(-(iou * iou) / real(sigma))
             scores[same] *= gaussian if method == "gaussian" else np.where(close, 1 - iou, 1)

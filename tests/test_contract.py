@@ -94,6 +94,24 @@ def test_batched_nms_takes_whole_floats(tensor):
     assert torchnms.batched_nms(det[:, :4], det[:, 4], det[:, 5], 0.5).tolist() == [0, 1]
 
 
+def test_labels_may_be_bools_and_the_two_float_zeros_are_one_label(kept, tensor):
+    assert kept([UNIT] * 3, labels=tensor([True, False, True], torch.bool)) == [0, 1]
+    assert kept([UNIT] * 4, labels=tensor([0.0, -0.0, -1.0, 2.0**40])) == [0, 2, 3]
+
+
+def test_an_empty_list_is_no_boxes(tensor):
+    nothing, one = tensor([]), tensor([UNIT])
+    assert torchnms.nms(nothing, nothing, 0.5, nothing, fmt="xyzxyz").shape == (0,)
+    assert torchnms.batched_nms(nothing, nothing, nothing, 0.5).shape == (0,)
+    assert torchnms.nms_groups(nothing, nothing, 0.5).shape == (0,)
+    assert torchnms.nms_from_overlaps(nothing, nothing, 0.5).shape == (0,)
+    assert [x.shape for x in torchnms.soft_nms(nothing, nothing)] == [(0,), (0,)]
+    assert [x.tolist() for x in torchnms.nms_padded(nothing, nothing, 0.5, 2)] == [[-1, -1], 0]
+    assert torchnms.box_iou(nothing, one).shape == (0, 1)
+    assert torchnms.box_iou(one[None], nothing).shape == (1, 1, 0)
+    assert torchnms.box_iou(nothing, nothing, aligned=True).shape == (0,)
+
+
 def test_empty_and_inverted_boxes_overlap_nothing(kept, tensor):
     boxes = [UNIT, [5, 5, 5, 9], [5, 5, 5, 9], [10, 10, 0, 0], [10, 10, 0, 0]]
     assert kept(boxes, threshold=0.0) == [0, 1, 2, 3, 4]
@@ -170,8 +188,8 @@ def test_every_dtype(kept, device, dtype):
     assert kept(boxes, typed([1, 2, 3]), score_threshold=2.5) == [2]
     overlaps = torchnms.box_iou(typed(boxes), typed(boxes))
     assert overlaps.dtype == (dtype if dtype == torch.float64 else torch.float32)
-    if not dtype.is_floating_point:
-        assert kept(boxes, labels=typed([0, 1, 1])) == [0, 1, 2]
+    assert kept(boxes, labels=typed([0, 1, 1])) == [0, 1, 2]
+    assert kept(boxes, labels=typed([1, 1, 0])) == [0, 2]
 
 
 def test_inputs_may_require_grad_and_are_never_written(device):
@@ -209,6 +227,10 @@ def test_fixed_shapes_are_padded(tensor):
         ({"class_agnostic": True}, [(0, 0), (1, 0), (3, 1)]),
         ({"multi_label": False}, [(0, 0), (1, 0), (2, 1), (3, 1)]),
         ({"multi_label": False, "class_mask": [False, True]}, [(2, 1), (3, 1)]),
+        ({"class_thresholds": [0.8, 0.65]}, [(0, 0), (0, 1), (2, 1)]),
+        ({"class_thresholds": [NAN, -1.0]}, [(0, 1), (2, 1), (3, 1)]),
+        ({"multi_label": False, "class_thresholds": [1.0, 0.0]}, [(2, 1), (3, 1)]),
+        ({"class_thresholds": [0.85, 0.0], "max_candidates": 3}, [(0, 0), (0, 1), (2, 1)]),
         ({"max_candidates": 2}, [(0, 0), (0, 1)]),
         ({"class_agnostic": True, "max_per_class": 1}, [(0, 0), (3, 1)]),  # (1, 0) hides (2, 1).
     ],
@@ -218,7 +240,10 @@ def test_class_options(tensor, options, expected):
     scores = tensor([[[0.9, 0.9], [0.8, 0], [NAN, 0.7], [0, 0.6]]])
     if "class_mask" in options:
         options = {**options, "class_mask": tensor(options["class_mask"], torch.bool)}
+    if "class_thresholds" in options:
+        options = {**options, "class_thresholds": tensor(options["class_thresholds"])}
     found = torchnms.multiclass_nms(boxes, scores, 0.5, 0.1, 9, **options)
+    assert_same(torchnms.multiclass_nms(boxes[:, :, None], scores, 0.5, 0.1, 9, **options), found)
     pairs = list(zip(found.indices[0].tolist(), found.labels[0].tolist(), strict=True))
     assert pairs[: found.counts[0]] == expected
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import traceback
 
 import pytest
 import torch
@@ -27,6 +28,7 @@ GOOD = {
     },
 }
 SINGLE = "nms nms_groups soft_nms nms_padded"
+WAITING = "nms nms_groups soft_nms"
 GREEDY = "nms nms_groups nms_padded multiclass_nms"
 BOXED = f"{SINGLE} multiclass_nms"
 CAPPED = "nms nms_padded multiclass_nms soft_nms nms_from_overlaps"
@@ -43,8 +45,27 @@ BAD = [
     ),
     (SINGLE, {"scores": torch.zeros(3, 1)}, "scores must have shape [3] to match boxes"),
     (SINGLE, {"labels": torch.zeros(4).long()}, "labels must have shape [3] to match boxes"),
-    (SINGLE, {"labels": SCORES}, "labels must have an integer dtype, got float32"),
-    (SINGLE, {"labels": SCORES.bool()}, "labels must have an integer dtype, got bool"),
+    (SINGLE, {"labels": SCORES.cfloat()}, "labels must have a float16, bfloat16, float32, float64"),
+    (WAITING, {"labels": SCORES + 0.5}, "labels must hold whole numbers that fit int64, got 0.5"),
+    (WAITING, {"labels": SCORES + 1e19}, "labels must hold whole numbers that fit int64, got 9.9"),
+    (BOXED, {"boxes": None}, "boxes must be a tensor, got None"),
+    (BOXED, {"scores": None}, "scores must be a tensor, got None"),
+    (BOXED, {"boxes": None, "scores": None}, "boxes must be a tensor, got None"),
+    (BOXED, {"boxes": [[0, 0, 1, 1]]}, "boxes must be a tensor, got list"),
+    (BOXED, {"scores": SCORES.numpy()}, "scores must be a tensor, got ndarray"),
+    (SINGLE, {"labels": [0, 1, 2]}, "labels must be a tensor or None, got list"),
+    (BOXED, {"iou_threshold": None}, "iou_threshold must be a number, got None"),
+    (BOXED, {"iou_threshold": "0.5"}, "iou_threshold must be a number, got str"),
+    (f"{BOXED} box_iou", {"fmt": None}, "fmt must be one of xyxy"),
+    ("nms soft_nms", {"max_output": 2.5}, "max_output must be an integer or None, got float"),
+    ("nms_padded multiclass_nms", {"max_output": None}, "max_output must be an integer, got None"),
+    ("multiclass_nms", {"class_mask": [True] * 2}, "class_mask must be a tensor or None, got list"),
+    ("multiclass_nms", {"class_thresholds": 0.5}, "class_thresholds must be a tensor or None"),
+    ("multiclass_nms", {"class_thresholds": SCORES}, "class_thresholds must have shape [2]"),
+    ("batched_nms", {"idxs": None}, "idxs must be a tensor, got None"),
+    ("batched_nms", {"idxs": SCORES[:2]}, "idxs must have shape [3]"),
+    ("box_iou", {"boxes2": None, "aligned": True}, "boxes2 must be a tensor, got None"),
+    ("nms_from_overlaps", {"overlaps": None}, "overlaps must be a tensor, got None"),
     (BOXED, {"boxes": BOXES.bool()}, "boxes must have a float16, bfloat16, float32, float64 or"),
     (BOXED, {"scores": SCORES.cfloat()}, "or integer dtype, got ComplexFloat"),
     (BOXED, {"scores": SCORES.to(torch.float8_e5m2)}, "or integer dtype, got Float8_e5m2"),
@@ -96,8 +117,11 @@ def test_bad_arguments(device):
         for function in functions.split():
             arguments = {**GOOD[function], **change}
             arguments = {k: v.to(device) if torch.is_tensor(v) else v for k, v in arguments.items()}
-            with pytest.raises(ValueError, match=re.escape(message)):
+            with pytest.raises(ValueError, match=re.escape(message)) as caught:
                 getattr(torchnms, function)(**arguments)
+            printed = "".join(traceback.format_exception(caught.value))
+            assert "Declaration:" not in printed  # Torch's schema dump.
+            assert "frame #" not in printed  # A C++ backtrace.
 
 
 @pytest.mark.parametrize("number", [-1, 5, 2**40])
@@ -112,8 +136,22 @@ def test_a_trace_still_refuses_fractional_idxs():
     traced = torch.jit.trace(
         lambda idxs: torchnms.batched_nms(BOXES, SCORES, idxs, 0.5), SCORES + 1
     )
-    with pytest.raises(torch.jit.Error, match="idxs must hold whole numbers"):
+    with pytest.raises(RuntimeError, match="must hold whole numbers"):
         traced(SCORES + 0.5)
+
+
+def test_every_image_has_its_float_labels_checked_on_the_cpu():
+    labels = torch.zeros(3, 2, 2).permute(1, 2, 0)
+    labels[1, 1, 2] = 0.25
+    with pytest.raises(ValueError, match=r"labels must hold whole numbers.*got 0\.25"):
+        torchnms.nms_padded(BOXES.expand(2, 2, 3, 4), SCORES.expand(2, 2, 3), 0.5, 2, labels)
+
+
+def test_operators_name_a_missing_tensor():
+    with pytest.raises(ValueError, match=r"^scores must be a tensor, got None$"):
+        torch.ops.boxnms.nms(BOXES, None, 0.5)
+    with pytest.raises(ValueError, match=r"^boxes1 must be a tensor, got None$"):
+        torch.ops.boxnms.box_iou(None, None)
 
 
 def test_too_many_candidates(device):

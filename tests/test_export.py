@@ -146,6 +146,36 @@ def test_a_cap_may_be_a_dynamic_size():
     assert_same(program.module()(*other), Uncapped()(*other))
 
 
+@pytest.mark.parametrize("cap", ["max_output", "max_per_class", "max_candidates"])
+def test_a_new_cap_does_not_recompile(cap):
+    boxes, scores, _ = inputs(Batched, 50)
+
+    def run(value):
+        return torchnms.multiclass_nms(boxes, scores, 0.5, 0.1, **{"max_output": 30, cap: value})
+
+    compiled = torch.compile(run, fullgraph=True, dynamic=True, backend="aot_eager")
+    compiled(3)
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for value in (4, 9, 17):
+            assert_same(compiled(value), run(value))
+
+
+def test_new_inputs_script_and_export():
+    class Inputs(torch.nn.Module):
+        def forward(self, boxes, scores, thresholds, nothing):
+            found = torchnms.multiclass_nms(
+                boxes[:, :, None], scores, 0.5, None, 9, fmt="XYXY", class_thresholds=thresholds
+            )
+            return found.indices, torchnms.box_iou(nothing, boxes), torchnms.box_iou(boxes, boxes)
+
+    boxes, scores, _ = inputs(Batched, 50)
+    example = (boxes.long() + 10**9, scores, torch.tensor([0.2, 0.9, 0.5]), torch.tensor([]))
+    expected = Inputs()(*example)
+    assert_same(torch.jit.script(Inputs())(*example), expected)
+    assert_same(torch.export.export(Inputs(), example).module()(*example), expected)
+    assert_same(Inputs()(*(x.to("meta") for x in example)), tuple(x.to("meta") for x in expected))
+
+
 def calls_of(name, run):
     """The result of run(), and how often it reached the operator's kernel."""
     calls = []

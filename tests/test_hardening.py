@@ -50,6 +50,96 @@ def test_forked_workers_after_the_parent_used_threads(set_threads):
     assert_same(list(loader), expected)
 
 
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_pool_workers_that_keep_their_parents_thread_count(when):
+    """The parent has started torch's threads, and imports torchnms before or after the fork."""
+    code = """
+        import multiprocessing, sys, torch
+        torch.set_num_threads(2)
+        boxes, scores = torch.rand(100_000, 4).cumsum(1), torch.rand(100_000)
+        labels = torch.arange(100_000.0) % 7
+
+        def calls():
+            import torchnms
+            results = [
+                torchnms.batched_nms(boxes, scores, labels, 0.5),
+                torchnms.box_iou(boxes[:400], boxes[:400]),
+                torchnms.nms_padded(boxes[:0], scores[:0], 0.5, 100_000)[0],
+            ]
+            return [result.numpy().tobytes() for result in results]
+
+        if sys.argv[1] == "before":
+            calls()
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(calls).get(timeout=120) == calls())
+    """
+    assert run_code(code, when).split() == ["True"]
+
+
+def test_the_smallest_thread_stack_is_enough():
+    """Python's smallest is 32 KB. A scene of many scales makes the index refine many times."""
+    code = """
+        import threading, torch, torchnms
+        from benchmarks.scenes import in_format, ordinary
+        torch.set_num_threads(1)
+        scene = ordinary(200_000)
+        scales = 2.0 ** (torch.arange(200_000).double() % 900 - 450)
+        nested = scene.boxes * scales[:, None]
+        def calls():
+            for fmt in ("xyxy", "xyzxyz", "cxcywhr"):
+                for boxes in (scene.boxes, scene.boxes.double(), nested):
+                    yield in_format(boxes, fmt), fmt
+        def run(boxes, fmt):
+            scores, head = scene.scores.double(), scene.scores.view(1, -1, 10)
+            torchnms.nms(boxes, scores, 0.5, fmt=fmt)
+            torchnms.nms_groups(boxes[:60_000], scores[:60_000], 0.5, fmt=fmt)
+            torchnms.soft_nms(boxes[:9000], scores[:9000], fmt=fmt)
+            torchnms.multiclass_nms(boxes[None, :20_000], head, 0.5, None, 900, fmt=fmt)
+            torchnms.box_iou(boxes[:99], boxes[:5000], fmt)
+            torchnms.box_iou(boxes, boxes, fmt, aligned=True)
+            print(fmt)
+        cases = list(calls())
+        run(cases[0][0], "xyxy")  # Torch's own first call needs a larger stack.
+        threading.stack_size(32 * 1024)
+        for case in cases:
+            thread = threading.Thread(target=run, args=case)
+            thread.start()
+            thread.join()
+    """
+    assert len(run_code(code).split()) == 10
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fmt", "most"),
+    [
+        ("float32", "xyxy", 100),
+        ("float32", "xyzxyz", 120),
+        ("float64", "xyzxyz", 220),
+        ("float64", "cxcywhr", 220),
+    ],
+)
+def test_scratch_is_as_the_manual_says(dtype, fmt, most):
+    """Large labels take scratch of their own, and soft_nms puts all of a label in one tree."""
+    code = """
+        import sys
+        from benchmarks.scenes import hard_scenes, in_format
+        count, dtype, fmt = 1_000_000, getattr(torch, sys.argv[1]), sys.argv[2]
+        scene = hard_scenes(count)["all disjoint"]()
+        boxes, scores = in_format(scene.boxes, fmt).to(dtype), scene.scores.to(dtype) + 0.1
+        labels = (torch.arange(count) == 0) * 2**40
+        pile = boxes[torch.arange(count) % 3000]
+        for call in (
+            lambda: torchnms.soft_nms(boxes, scores, labels=labels, max_output=9, fmt=fmt),
+            lambda: torchnms.nms(pile, scores, 0.5, labels, fmt=fmt),
+        ):
+            open("/proc/self/clear_refs", "w").write("5")  # Resets the peak.
+            before = memory()
+            call()
+            print((memory("VmHWM") - before) // count)
+    """
+    assert max(map(int, run_code(RESIDENT + code, dtype, fmt).split())) < most
+
+
 def test_two_torchrun_ranks(tmp_path):
     script = tmp_path / "rank.py"
     script.write_text(

@@ -1,9 +1,15 @@
-"""The public tensor functions: scriptable wrappers of `torch.ops.boxnms`. Rules: docs/api.md."""
+"""The public tensor functions: scriptable wrappers of `torch.ops.boxnms`. Rules: docs/api.md.
+
+TorchScript cannot compile `call`, so each function hands its arguments to the operator directly
+when it is scripted.
+"""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from ._arguments import call, format_number, metric_number, option_number
 
 
 class Detections(NamedTuple):
@@ -14,29 +20,6 @@ class Detections(NamedTuple):
     labels: Tensor  # [B, max_output]
     indices: Tensor  # [B, max_output]; anchors
     counts: Tensor  # [B]
-
-
-# Operators take an option's position in its list. TorchScript cannot read lists that are globals.
-def formats() -> list[str]:
-    return ["xyxy", "xywh", "cxcywh", "cxcywhr", "xyzxyz"]
-
-
-def metrics() -> list[str]:
-    return ["iou", "ios", "diou", "giou", "ciou", "iof"]
-
-
-def _number(name: str, value: str, choices: list[str]) -> int:
-    if value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}, got '{value}'")
-    return choices.index(value)
-
-
-def _fmt(fmt: str) -> int:
-    return 0 if fmt == "xyxy" else _number("fmt", fmt, formats())
-
-
-def _metric(metric: str) -> int:
-    return 0 if metric == "iou" else _number("metric", metric, metrics())
 
 
 def nms(
@@ -56,39 +39,35 @@ def nms(
     `iou_threshold`. Equal scores go by index. Only scores above `score_threshold` take part, and
     NaN never does. At most `max_output` boxes are returned.
     """
-    plain = fmt == "xyxy" and metric == "iou" and offset == 0.0
-    if plain and score_threshold is None and max_output is None:  # Each argument costs 0.1 µs.
-        return torch.ops.boxnms.nms(boxes, scores, iou_threshold, labels)
-    return torch.ops.boxnms.nms(
-        boxes,
-        scores,
-        iou_threshold,
-        labels,
-        score_threshold,
-        max_output,
-        _fmt(fmt),
-        _metric(metric),
-        offset,
-    )
-
-
-@torch.jit.script_if_tracing  # A trace would drop the check.
-def _whole_numbers(idxs: Tensor) -> Tensor:
-    labels = idxs.long()
-    whole = (labels.double() == idxs.double()).all()
-    message = "idxs must hold whole numbers, got a fraction, an infinity or NaN"
-    if torch.jit.is_scripting() or not torch.compiler.is_compiling():
-        if not bool(whole):
-            raise ValueError(message)
-    else:
-        torch._assert_async(whole, message)
-    return labels
+    if not torch.jit.is_scripting():
+        # Each argument costs 0.1 µs, so the usual call leaves out those that have their defaults.
+        is_plain = type(boxes) is Tensor and fmt == "xyxy" and metric == "iou" and offset == 0.0
+        if is_plain and score_threshold is None and max_output is None:
+            return call(torch.ops.boxnms.nms, (boxes, scores, iou_threshold, labels))
+    geometry = (format_number(fmt, boxes), metric_number(metric), offset)
+    arguments = (boxes, scores, iou_threshold, labels, score_threshold, max_output)
+    if torch.jit.is_scripting():
+        return torch.ops.boxnms.nms(*arguments, *geometry)
+    return call(torch.ops.boxnms.nms, arguments + geometry)
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
-    """`nms` within each class, with torchvision's signature. `idxs` may be whole-number floats."""
-    labels = _whole_numbers(idxs) if idxs.is_floating_point() else idxs
-    return torch.ops.boxnms.nms(boxes, scores, iou_threshold, labels)
+    """`nms` within each class, with torchvision's signature. `idxs` are the labels."""
+    format_number("xyxy", boxes)
+    arguments = (boxes, scores, iou_threshold, idxs)
+    if torch.jit.is_scripting():
+        return torch.ops.boxnms.nms(*arguments)
+    return _call_with_idxs(arguments)
+
+
+def _call_with_idxs(arguments: tuple[Tensor, Tensor, float, Tensor]) -> Tensor:
+    """Errors name the argument as `batched_nms` does."""
+    if arguments[-1] is None:
+        raise ValueError("idxs must be a tensor, got None")
+    try:
+        return call(torch.ops.boxnms.nms, arguments)
+    except ValueError as error:
+        raise ValueError(str(error).replace("labels", "idxs")) from None
 
 
 def box_iou(
@@ -101,9 +80,27 @@ def box_iou(
 ) -> Tensor:
     """Overlaps of [..., N, k] with [..., M, k]: [..., N, M], or [..., N] pair by pair if `aligned`.
 
-    Leading dimensions broadcast. The result has no autograd history.
+    Leading dimensions broadcast. The result has no autograd history, so the forms that losses use
+    (`aligned`, `giou`, `diou`, `ciou`) refuse boxes that need a gradient.
     """
-    return torch.ops.boxnms.box_iou(boxes1, boxes2, _fmt(fmt), _metric(metric), offset, aligned)
+    if aligned or metric == "giou" or metric == "diou" or metric == "ciou":
+        _refuse_gradients("boxes1", boxes1)
+        _refuse_gradients("boxes2", boxes2)
+    fmt_number = format_number(fmt, boxes1, "boxes1")
+    format_number(fmt, boxes2, "boxes2")
+    arguments = (boxes1, boxes2, fmt_number, metric_number(metric), offset, aligned)
+    if torch.jit.is_scripting():
+        return torch.ops.boxnms.box_iou(*arguments)
+    return call(torch.ops.boxnms.box_iou, arguments)
+
+
+def _refuse_gradients(name: str, boxes: Tensor) -> None:
+    if isinstance(boxes, Tensor) and boxes.requires_grad and torch.is_grad_enabled():
+        raise ValueError(
+            f"{name} needs a gradient, but box_iou has none, so a loss would not train through it. "
+            f"Pass {name}.detach() if you only need the values. For a loss, use torchvision's "
+            "generalized_box_iou_loss, distance_box_iou_loss or complete_box_iou_loss."
+        )
 
 
 def nms_padded(
@@ -121,17 +118,11 @@ def nms_padded(
 
     Returns indices [..., max_output], padded with -1, and counts [...].
     """
-    return torch.ops.boxnms.nms_padded(
-        boxes,
-        scores,
-        iou_threshold,
-        max_output,
-        labels,
-        score_threshold,
-        _fmt(fmt),
-        _metric(metric),
-        offset,
-    )
+    geometry = (format_number(fmt, boxes), metric_number(metric), offset)
+    arguments = (boxes, scores, iou_threshold, max_output, labels, score_threshold)
+    if torch.jit.is_scripting():
+        return torch.ops.boxnms.nms_padded(*arguments, *geometry)
+    return call(torch.ops.boxnms.nms_padded, arguments + geometry)
 
 
 def multiclass_nms(
@@ -148,14 +139,16 @@ def multiclass_nms(
     fmt: str = "xyxy",
     metric: str = "iou",
     offset: float = 0.0,
+    class_thresholds: Tensor | None = None,
 ) -> Detections:
-    """Post-processes a dense head: boxes [B, A, k] or [B, A, C, k], scores [B, A, C].
+    """Post-processes a dense head: boxes [B, A, k] or [B, A, C or 1, k], scores [B, A, C].
 
     Every (anchor, class) above `score_threshold` is a candidate, or with `multi_label=False` only
-    each anchor's best class. `class_mask` [C] then removes classes, and `max_candidates` keeps an
-    image's best so many. `max_per_class` hides a class's kept boxes past that number.
+    each anchor's best class. `class_mask` [C] then removes classes, and `class_thresholds` [C]
+    removes scores that are not above their class's value. Only an image's `max_candidates` best go
+    on to suppression. `max_per_class` hides a class's kept boxes past that number.
     """
-    out_boxes, out_scores, labels, indices, counts = torch.ops.boxnms.multiclass_nms(
+    arguments = (
         boxes,
         scores,
         iou_threshold,
@@ -166,11 +159,16 @@ def multiclass_nms(
         max_per_class,
         max_candidates,
         class_mask,
-        _fmt(fmt),
-        _metric(metric),
+        format_number(fmt, boxes),
+        metric_number(metric),
         offset,
+        class_thresholds,
     )
-    return Detections(out_boxes, out_scores, labels, indices, counts)
+    if torch.jit.is_scripting():
+        results = torch.ops.boxnms.multiclass_nms(*arguments)
+    else:
+        results = call(torch.ops.boxnms.multiclass_nms, arguments)
+    return Detections(*results)
 
 
 def soft_nms(
@@ -190,19 +188,22 @@ def soft_nms(
     Each pick multiplies the other scores of its label by `exp(-iou² / sigma)` (`gaussian`), or by
     `1 - iou` where `iou > iou_threshold` (`linear`). Scores must stay above `score_threshold`.
     """
-    number = _number("method", method, ["gaussian", "linear"])
-    return torch.ops.boxnms.soft_nms(
+    method_number = option_number("method", method, ["gaussian", "linear"])
+    arguments = (
         boxes,
         scores,
-        number,
+        method_number,
         sigma,
         iou_threshold,
         score_threshold,
         labels,
         max_output,
-        _fmt(fmt),
+        format_number(fmt, boxes),
         offset,
     )
+    if torch.jit.is_scripting():
+        return torch.ops.boxnms.soft_nms(*arguments)
+    return call(torch.ops.boxnms.soft_nms, arguments)
 
 
 def nms_groups(
@@ -216,9 +217,11 @@ def nms_groups(
     offset: float = 0.0,
 ) -> Tensor:
     """For each box, the best kept box that suppresses it: itself if kept, -1 if no candidate."""
-    return torch.ops.boxnms.nms_groups(
-        boxes, scores, iou_threshold, labels, score_threshold, _fmt(fmt), _metric(metric), offset
-    )
+    geometry = (format_number(fmt, boxes), metric_number(metric), offset)
+    arguments = (boxes, scores, iou_threshold, labels, score_threshold)
+    if torch.jit.is_scripting():
+        return torch.ops.boxnms.nms_groups(*arguments, *geometry)
+    return call(torch.ops.boxnms.nms_groups, arguments + geometry)
 
 
 def nms_from_overlaps(
@@ -229,6 +232,7 @@ def nms_from_overlaps(
     max_output: int | None = None,
 ) -> Tensor:
     """Greedy NMS in which a kept `i` suppresses `j` where `overlaps[i, j] > threshold`."""
-    return torch.ops.boxnms.nms_from_overlaps(
-        overlaps, scores, threshold, score_threshold, max_output
-    )
+    arguments = (overlaps, scores, threshold, score_threshold, max_output)
+    if torch.jit.is_scripting():
+        return torch.ops.boxnms.nms_from_overlaps(*arguments)
+    return call(torch.ops.boxnms.nms_from_overlaps, arguments)

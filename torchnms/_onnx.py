@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._functions import formats, metrics
+from ._arguments import formats, metrics
 
 _UNLIMITED = 2**31 - 1
 

@@ -34,6 +34,11 @@ def _float_dtype(*inputs: Tensor) -> torch.dtype:
     return torch.float64 if any(x.dtype == torch.float64 for x in inputs) else torch.float32
 
 
+def _count(boxes: Tensor) -> Any:
+    """Boxes of one dimension can only be torch.tensor([])."""
+    return 0 if boxes.dim() == 1 else boxes.shape[-2]
+
+
 def _kept(like: Tensor) -> Tensor:
     return _indices(like, torch.library.get_ctx().new_dynamic_size())
 
@@ -69,7 +74,7 @@ def box_iou(
     aligned: bool = False,
 ) -> Tensor:
     batch = torch.broadcast_shapes(boxes1.shape[:-2], boxes2.shape[:-2])
-    pairs = (boxes1.shape[-2],) if aligned else (boxes1.shape[-2], boxes2.shape[-2])
+    pairs = (_count(boxes1),) if aligned else (_count(boxes1), _count(boxes2))
     return boxes1.new_empty((*batch, *pairs), dtype=_float_dtype(boxes1, boxes2))
 
 

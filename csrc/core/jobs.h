@@ -20,10 +20,11 @@ struct GreedyJob {
   int64_t images;
   int64_t anchors;
   int64_t classes;
-  BatchedView boxes;   // [anchor, class, coordinate]
-  BatchedView scores;  // [anchor, class]
-  BatchedView labels;  // [anchor]; may be absent
-  View class_mask;     // [class]; may be absent
+  BatchedView boxes;      // [anchor, class, coordinate]
+  BatchedView scores;     // [anchor, class]
+  BatchedView labels;     // [anchor]; may be absent
+  View class_mask;        // [class]; may be absent
+  View class_thresholds;  // [class]; may be absent
   Geometry geometry;
   double iou_threshold;
   KeyRange candidates;
@@ -32,6 +33,15 @@ struct GreedyJob {
   int64_t max_output;
   int64_t max_per_class;
   int64_t max_candidates;
+
+  // The part of `candidates` that class_mask and class_thresholds leave to one class.
+  BOXNMS_INLINE KeyRange candidates_of_class(uint32_t own_class) const {
+    const auto* is_allowed = static_cast<const uint8_t*>(class_mask.data);
+    if (class_mask && !is_allowed[class_mask.offset(own_class)]) return candidates.emptied();
+    if (!class_thresholds) return candidates;
+    const double threshold = class_thresholds.load<double>(class_thresholds.offset(own_class));
+    return keys_above(candidates, scores.first.dtype, threshold);
+  }
 };
 
 // Contiguous [images, slots, ...] results. nms_padded has no boxes, scores or labels.
@@ -82,7 +92,8 @@ struct MatrixJob {
   BatchedView boxes2;  // [column, unused, coordinate]
   Geometry geometry;
   bool aligned;
-  void* output;  // Contiguous [images, rows, columns] or [images, rows]; float64 if geometry.wide.
+  // Contiguous [images, rows, columns] or [images, rows], in the precision of the overlaps.
+  void* output;
 };
 
 }  // namespace boxnms

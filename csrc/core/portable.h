@@ -18,11 +18,13 @@
 #define BOXNMS_UNROLL _Pragma("GCC unroll 16")
 #endif
 
-// For short loops, which nvcc would otherwise copy four times for no gain.
-#ifdef __CUDA_ARCH__
+// For short loops, which the compiler would otherwise copy several times for no gain.
+#if defined(__CUDA_ARCH__) || (defined(__clang__) && !defined(__CUDACC__))
 #define BOXNMS_NO_UNROLL _Pragma("unroll 1")
-#else
+#elif defined(__CUDACC__)
 #define BOXNMS_NO_UNROLL
+#else
+#define BOXNMS_NO_UNROLL _Pragma("GCC unroll 1")
 #endif
 
 // Keeps nvcc from folding a test into the switch after it. The CPU's code is tuned without the

@@ -42,6 +42,20 @@ BOXNMS_INLINE float key_to_float(uint32_t key) {
   return bit_cast<float>(float_bits_to_key<uint32_t, 32>(key));
 }
 
+// Undoes score_key for a score of type T. The result's type holds every such score.
+template <class T>
+BOXNMS_INLINE auto key_to_score(uint64_t key) {
+  if constexpr (!kHasWideKey<T>) {
+    return key_to_float(key);
+  } else if constexpr (std::is_same_v<T, double>) {
+    return bit_cast<double>(float_bits_to_key<uint64_t, 64>(key));
+  } else if constexpr (std::is_same_v<T, uint64_t>) {
+    return ~key;
+  } else {
+    return static_cast<int64_t>(key ^ (~uint64_t{0} >> 1));
+  }
+}
+
 // The keys of candidates: those from `best` to `worst`, inclusive. NaN lies outside on either side.
 struct KeyRange {
   uint64_t best;
@@ -49,31 +63,53 @@ struct KeyRange {
   bool wide;
 
   BOXNMS_INLINE bool contains(uint64_t key) const { return best <= key && key <= worst; }
+  BOXNMS_INLINE bool is_empty() const { return worst < best; }
+  BOXNMS_INLINE KeyRange emptied() const { return {best + 1, best, wide}; }
+
+  BOXNMS_INLINE KeyRange common_part(KeyRange other) const {
+    return {best > other.best ? best : other.best, worst < other.worst ? worst : other.worst, wide};
+  }
+
+  // The part of this range that is better than `key`.
+  BOXNMS_INLINE KeyRange before(uint64_t key) const {
+    if (key <= best) return emptied();
+    return {best, key <= worst ? key - 1 : worst, wide};
+  }
 };
 
-inline double round_score_threshold(double threshold, Dtype scores) {
+BOXNMS_INLINE double round_score_threshold(double threshold, Dtype scores) {
   return scores == Dtype::kFloat64 ? threshold : static_cast<float>(threshold);
 }
 
-// The keys of the scores of type T that are above `threshold`, or of all numbers if there is none.
-template <class T>
-KeyRange keys_above(std::optional<double> threshold) {
-  constexpr bool kInteger = kHasWideKey<T> && std::is_integral_v<T>;
-  using Value = std::conditional_t<kHasWideKey<T>, T, float>;
-  using Limits = std::numeric_limits<Value>;
-  constexpr Value kTop = kInteger ? Limits::max() : Limits::infinity();
-  constexpr Value kBottom = kInteger ? Limits::min() : -Limits::infinity();
-  KeyRange range{score_key(kTop), score_key(kBottom), kHasWideKey<T>};
-  if (!threshold || *threshold < static_cast<double>(kBottom)) return range;
-  if (*threshold >= static_cast<double>(kTop)) return {range.best + 1, range.best, range.wide};
-  range.worst = score_key(static_cast<Value>(kInteger ? std::floor(*threshold) : *threshold)) - 1;
-  return range;
+// The part of `range` whose scores are above `threshold`. Nothing is above NaN.
+BOXNMS_INLINE KeyRange keys_above(KeyRange range, Dtype scores, double threshold) {
+  threshold = round_score_threshold(threshold, scores);
+  if (threshold != threshold) return range.emptied();
+  if (!range.wide) return range.before(score_key(static_cast<float>(threshold)));
+  if (scores == Dtype::kFloat64) return range.before(score_key(threshold));
+
+  // An integer is above a threshold exactly if it is above the threshold's whole part.
+  const double whole = floor(threshold);
+  const bool is_unsigned = scores == Dtype::kUInt64;
+  if (whole < (is_unsigned ? 0 : -0x1p63)) return range;
+  if (whole >= (is_unsigned ? 0x1p64 : 0x1p63)) return range.emptied();
+  return range.before(is_unsigned ? score_key(static_cast<uint64_t>(whole))
+                                  : score_key(static_cast<int64_t>(whole)));
 }
 
+// The keys of the scores that are above `threshold`, or of all numbers if there is none.
 inline KeyRange candidate_keys(const View& scores, std::optional<double> threshold) {
-  if (threshold) threshold = round_score_threshold(*threshold, scores.dtype);
-  return scores.visit(
-      [&](auto* typed) { return keys_above<std::decay_t<decltype(*typed)>>(threshold); });
+  const KeyRange numbers = scores.visit([](auto* typed) -> KeyRange {
+    using Score = std::decay_t<decltype(*typed)>;
+    if constexpr (kHasWideKey<Score> && std::is_integral_v<Score>) {
+      using Limits = std::numeric_limits<Score>;
+      return {score_key(Limits::max()), score_key(Limits::min()), true};
+    } else {
+      using Real = std::conditional_t<kHasWideKey<Score>, double, float>;
+      return {score_key(Real{INFINITY}), score_key(Real{-INFINITY}), kHasWideKey<Score>};
+    }
+  });
+  return threshold ? keys_above(numbers, scores.dtype, *threshold) : numbers;
 }
 
 }  // namespace boxnms

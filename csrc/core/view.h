@@ -25,6 +25,11 @@ enum class Dtype : int32_t {
   kUInt64,
 };
 
+inline bool is_floating(Dtype dtype) {
+  return dtype == Dtype::kFloat32 || dtype == Dtype::kFloat64 || dtype == Dtype::kFloat16 ||
+         dtype == Dtype::kBFloat16;
+}
+
 struct Float16 {
   uint16_t bits;
 

@@ -5,13 +5,25 @@
 
 namespace boxnms::cpu::BOXNMS_ISA {
 
-// Writes an item for each score of [anchors, classes] whose key is in `range`, in no particular
-// order, and returns their number. `items` has room for all.
-int64_t find_candidates(const View& scores, int64_t anchors, int64_t classes, KeyRange range,
-                        Item* items, Threads threads);
+// One image's scores, and the rules that make some of them candidates.
+struct Scores {
+  View view;  // [anchor, class]
+  int64_t anchors;
+  int64_t classes;
+  KeyRange range;
+  const KeyRange* class_ranges = nullptr;  // If not null, a further range for each class.
+  bool best_class_only = false;            // This choice comes before the classes' ranges.
+};
 
-// The same for one image of a job, with the job's rules for classes applied.
-int64_t find_candidates(const GreedyJob& job, int64_t image, Item* items, Threads threads);
+struct Found {
+  int64_t count;
+  bool is_complete;  // No candidate was left out.
+};
+
+// Writes an item for each of the best candidates, in no particular order. Where there are many more
+// than `wanted`, it finds about so many, and all that it leaves out are worse than those. `items`
+// has room for one a score.
+Found find_candidates(const Scores& scores, int64_t wanted, Item* items, Threads threads);
 
 // Moves about `wanted` of the best items to the front, and returns how many: at least one.
 int64_t take_best(Item* items, int64_t count, int64_t wanted);

@@ -1,67 +1,97 @@
 // The greedy forms: candidates, caps and results around suppress().
 #include "core/detections.h"
 #include "cpu/candidates.h"
+#include "cpu/class_rules.h"
 #include "cpu/entries.h"
+#include "cpu/integer_boxes.h"
 #include "cpu/labels.h"
 #include "cpu/tiles.h"
 
 namespace boxnms::cpu::BOXNMS_ISA {
 namespace {
 
+// A detector keeps about a third of its candidates, so a first window of this size often suffices.
+int64_t first_window(int64_t most_output) { return 4 * most_output + 64; }
+
+// The first search of the scores looks for this many first windows.
+constexpr int64_t kWindowsPerSearch = 4;
+// A search that gave too few is repeated for this many times more. The growth is steep, so that the
+// wasted searches are a small part of the last. After classes were closed, a little more will do.
+constexpr int64_t kSearchGrowth = 16;
+constexpr int64_t kSearchGrowthAfterClosing = 2;
+
 int64_t suppress_image(const GreedyJob& job, int64_t image, Item* items, int64_t count,
                        int64_t* groups, Threads threads) {
   const uint32_t classes = job.classes;
   const Labels labels{job.labels.at(image), job.label_by_class ? classes : 1};
+  const View boxes = job.boxes.at(image);
+  const Geometry geometry = narrowest_geometry(job.geometry, boxes, classes, items, count);
   const auto run = [&](auto kind) {
     using Kind = decltype(kind);
-    const Scene<Kind> scene{
-        {job.boxes.at(image), classes}, job.geometry, {job.geometry, job.iou_threshold}, groups};
+    const Scene<Kind> scene{{boxes, classes}, geometry, {geometry, job.iou_threshold}, groups};
     return solve_each_label(labels, items, count, kMaxWhole, threads,
                             [&scene](Item* own, int64_t size, Threads pool) {
                               return suppress(scene, own, size, pool);
                             });
   };
-  if (!groups && Plain<2>::fits(job.geometry)) return run(Plain<2>{});
-  if (!groups && Plain<3>::fits(job.geometry)) return run(Plain<3>{});
-  return visit_kind(job.geometry, run);
+  if (!groups && Plain<2>::fits(geometry)) return run(Plain<2>{});
+  if (!groups && Plain<3>::fits(geometry)) return run(Plain<3>{});
+  return visit_kind(geometry, run);
 }
 
-// Calls use(item) for the ranked items that max_per_class lets through, and returns their number.
-template <class Use>
-int64_t within_class_caps(const GreedyJob& job, const Item* items, int64_t count, Use use) {
-  Buffer<uint32_t> seen(job.classes);
-  std::fill_n(seen.data(), job.classes, 0);
-  int64_t passed = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    if (seen[index_of(items[i]) % job.classes]++ < job.max_per_class) use(items[i]), ++passed;
-  }
-  return passed;
-}
-
-// Leaves an image's result at the front of `items` and returns its length.
+// Moves the kept items to the front, in rank order, and returns their number. It stops once the
+// result is full.
 //
-// Under a cap, candidates are taken best first in growing windows. Each is solved together with
-// what was kept before it, which is all that can affect it.
-int64_t select(const GreedyJob& job, int64_t image, Item* items, Threads threads) {
-  const int64_t count = find_candidates(job, image, items, threads);
-  const int64_t limit = std::min(count, job.max_candidates);
-  int64_t kept = 0, taken = 0, output = 0;
-  for (int64_t wanted = 4 * job.max_output + 64; taken < limit && output < job.max_output;) {
-    const int64_t allowed = limit - taken;
+// Candidates are taken best first in growing windows. Each is solved together with what was kept
+// before it, which is all that can affect it.
+int64_t suppress_in_windows(const GreedyJob& job, int64_t image, ClassRules& rules, Item* items,
+                            int64_t count, Threads threads) {
+  const int64_t most_output = rules.most_output();
+  int64_t kept = 0;
+  int64_t taken = 0;
+  int64_t wanted = first_window(most_output);
+  while (true) {
+    const int64_t allowed = std::min(count, job.max_candidates) - taken;
+    if (allowed == 0) return kept;
     int64_t window =
         take_best(items + taken, count - taken, std::min(wanted, allowed + allowed / 2));
-    if (window > allowed) sort_items(items + taken, window, threads), window = allowed;
+    if (window > allowed) {
+      sort_items(items + taken, window, threads);
+      window = allowed;
+    }
     if (kept < taken) std::copy_n(items + taken, window, items + kept);
     taken += window;
     kept = suppress_image(job, image, items, kept + window, nullptr, threads);
     if (!std::is_sorted(items, items + kept)) sort_items(items, kept, threads);
-    output = kept <= job.max_per_class ? kept : within_class_caps(job, items, kept, [](Item) {});
-    // Twice what the rate so far promises to be enough, and at least a doubling.
-    wanted = std::max(taken, 2 * (job.max_output - output) * taken / std::max<int64_t>(output, 1));
+
+    const int64_t shown = rules.count_shown(items, kept);
+    if (shown >= most_output) return kept;
+    if (rules.may_skip_full_classes()) {
+      count = taken + rules.drop_full_classes(items + taken, count - taken);
+    }
+    // The next window is twice what the rate so far promises to be enough, and at least a doubling.
+    wanted = std::max(taken, 2 * (most_output - shown) * taken / std::max<int64_t>(shown, 1));
   }
-  if (output < kept)
-    within_class_caps(job, items, kept, [&, to = items](Item item) mutable { *to++ = item; });
-  return std::min(output, job.max_output);
+}
+
+// Leaves an image's result at the front of `items` and returns its length.
+int64_t select(const GreedyJob& job, int64_t image, Item* items, Threads threads) {
+  ClassRules rules(job);
+  const View view = job.scores.at(image);
+  int64_t wanted =
+      std::min(kWindowsPerSearch * first_window(rules.most_output()), 2 * job.max_candidates);
+  while (true) {
+    const Scores scores{view,           job.anchors,    job.classes,
+                        job.candidates, rules.ranges(), job.best_class_only};
+    const Found found = find_candidates(scores, wanted, items, threads);
+    const int64_t kept = suppress_in_windows(job, image, rules, items, found.count, threads);
+    const int64_t shown = rules.keep_shown(items, kept);
+    const bool saw_all = found.is_complete || found.count >= job.max_candidates;
+    if (saw_all || shown >= rules.most_output()) return std::min(shown, job.max_output);
+    const bool has_closed =
+        rules.may_skip_full_classes() && rules.close_full_classes(view, items, shown);
+    wanted *= has_closed ? kSearchGrowthAfterClosing : kSearchGrowth;
+  }
 }
 
 // What write_slot does for padding, a run at a time. Most of a detector's slots are padding.
@@ -110,7 +140,8 @@ void groups(const GreedyJob& job, int64_t* groups, Threads threads) {
   prefer_huge_pages(groups, job.anchors * sizeof(int64_t));
   std::fill_n(groups, job.anchors, -1);
   Buffer<Item> items(job.anchors);
-  const int64_t count = find_candidates(job, 0, items, threads);
+  const Scores scores{job.scores.first, job.anchors, 1, job.candidates};
+  const int64_t count = find_candidates(scores, job.anchors, items, threads).count;
   const int64_t kept = suppress_image(job, 0, items, count, groups, threads);
   for (int64_t i = 0; i < kept; ++i) groups[index_of(items[i])] = index_of(items[i]);
 }

@@ -16,12 +16,11 @@ int64_t number_labels(const Labels& labels, const Item* items, int64_t count, ui
       return;
     }
     values.visit([&](auto* typed) {
-      if constexpr (std::is_integral_v<std::decay_t<decltype(*typed)>>) {
-        // The sign bit is flipped to keep -1 next to 0.
-        for (int64_t i = begin, stride = values.strides[0]; i < end; ++i) {
-          numbers[i] = static_cast<uint64_t>(typed[index_of(items[i]) * stride]) ^ uint64_t { 1 }
-                                                                                       << 63;
-        }
+      // Flipping the sign bit keeps -1 next to 0. Float labels are known to be whole.
+      constexpr uint64_t kSignBit = uint64_t{1} << 63;
+      for (int64_t i = begin; i < end; ++i) {
+        const auto label = static_cast<int64_t>(typed[values.offset(index_of(items[i]))]);
+        numbers[i] = label ^ kSignBit;
       }
     });
   });

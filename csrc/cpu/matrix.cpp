@@ -1,5 +1,7 @@
 // Overlap matrices.
 #include "cpu/entries.h"
+#include "cpu/integer_boxes.h"
+#include "cpu/pair_walk.h"
 #include "cpu/rows.h"
 
 namespace boxnms::cpu::BOXNMS_ISA {
@@ -10,13 +12,34 @@ constexpr int64_t kPanelRows = 256;
 constexpr int64_t kPanelColumns = 4096;
 constexpr int64_t kPairGrain = 1 << 16;
 
+// A panel costs about as much to start as this many lone pairs, and each of its rows as this many.
+constexpr int64_t kLonePairsPerPanel = 48;
+constexpr int64_t kLonePairsPerRow = 2;
+// Lone pairs' boxes are copied this many at a time.
+constexpr int64_t kLonePairsAtOnce = 256;
+
 template <class Kind, Metric kMetric, class Output>
 class Matrix {
  public:
   static void fill(const MatrixJob& job, Threads threads) {
-    const int64_t width = job.aligned ? 1 : job.columns, pairs = job.images * job.rows * width;
+    const int64_t width = job.aligned ? 1 : job.columns;
+    const int64_t pairs = job.images * job.rows * width;
     prefer_huge_pages(job.output, pairs * sizeof(Output));
-    threads = threads.worth(pairs, job.aligned ? kPassGrain / 4 : kPairGrain);
+    if (width > kLonePairsPerRow && job.rows * width > kLonePairsPerPanel) {
+      return fill_panels(job, threads.worth(pairs, kPairGrain));
+    }
+    threads.worth(pairs, kPassGrain / 4).for_parts(pairs, [&](int64_t, int64_t first, int64_t end) {
+      fill_lone_pairs(job, first, end);
+    });
+  }
+
+ private:
+  using Real = typename Kind::Real;
+  using V = Vector<Real>;
+  static constexpr int kWidth = kLanes<Real>;
+
+  static void fill_panels(const MatrixJob& job, Threads threads) {
+    const int64_t width = job.columns;
     const int64_t down = ceil_div(job.rows, kPanelRows), across = ceil_div(width, kPanelColumns);
     // Tasks take runs of panels, so that threads seldom fault on the same page.
     const int64_t panels = job.images * down * across;
@@ -29,20 +52,11 @@ class Matrix {
                          std::min(kPanelRows, job.rows - row)};
         const View second = job.boxes2.at(image);
         Output* to = static_cast<Output*>(job.output) + (image * job.rows + row) * width + column;
-        if (job.aligned) {
-          fill_aligned(rows, {second, job.geometry, row, rows.count}, to);
-        } else {
-          fill_panel(rows, {second, job.geometry, column, std::min(kPanelColumns, width - column)},
-                     to, width);
-        }
+        fill_panel(rows, {second, job.geometry, column, std::min(kPanelColumns, width - column)},
+                   to, width);
       }
     });
   }
-
- private:
-  using Real = typename Kind::Real;
-  using V = Vector<Real>;
-  static constexpr int kWidth = kLanes<Real>;
 
   struct Range {
     View boxes;
@@ -86,13 +100,31 @@ class Matrix {
     }
   }
 
-  static void fill_aligned(const Range& rows, const Range& columns, Output* to) {
-    const V offset = splat<V>(rows.geometry.offset);
-    for (int64_t i = 0; i < rows.count; i += kBlock) {
-      BoxBlock<Kind> first, second;
-      rows.read(i, first);
-      columns.read(i, second);
-      write([&](int lane) { return first.from(lane); }, second, offset, rows.count - i, to + i);
+  // Gives each lane a pair of its own, whatever its row and image. That fills the vectors where
+  // boxes are aligned, or the matrices tiny or thin.
+  static void fill_lone_pairs(const MatrixJob& job, int64_t first, int64_t end) {
+    const int64_t width = job.aligned ? 1 : job.columns;
+    const int64_t stride1 = job.boxes1.first.strides[0];
+    const int64_t stride2 = job.boxes2.first.strides[0];
+    PairWalk walk1(job.boxes1, {job.rows, stride1}, {width, 0}, first);
+    PairWalk walk2(job.boxes2, {job.rows, job.aligned ? stride2 : 0}, {width, stride2}, first);
+    Buffer<int64_t> offsets(kLonePairsAtOnce);
+    Buffer<Row<Kind>> rows1(kLonePairsAtOnce);
+    Buffer<Row<Kind>> rows2(kLonePairsAtOnce);
+    const V offset = splat<V>(job.geometry.offset);
+    for (; first < end; first += kLonePairsAtOnce) {
+      const int64_t count = std::min(end - first, kLonePairsAtOnce);
+      walk1.next(count, offsets);
+      copy_rows_from<Kind>(job.boxes1.first, offsets, count, rows1);
+      walk2.next(count, offsets);
+      copy_rows_from<Kind>(job.boxes2.first, offsets, count, rows2);
+      for (int64_t i = 0; i < count; i += kBlock) {
+        BoxBlock<Kind> block1, block2;
+        Rows<Kind>{rows1, job.geometry}.decode(i, count - i, block1);
+        Rows<Kind>{rows2, job.geometry}.decode(i, count - i, block2);
+        write([&](int lane) { return block1.from(lane); }, block2, offset, count - i,
+              static_cast<Output*>(job.output) + first + i);
+      }
     }
   }
 
@@ -114,7 +146,9 @@ class Matrix {
 
 }  // namespace
 
-void matrix(const MatrixJob& job, Threads threads) {
+void matrix(const MatrixJob& given_job, Threads threads) {
+  MatrixJob job = given_job;
+  job.geometry = narrowest_geometry(job);
   visit_matrix(job.geometry, [&](auto kind, auto metric, auto output) {
     Matrix<decltype(kind), decltype(metric)::value, decltype(output)>::fill(job, threads);
   });

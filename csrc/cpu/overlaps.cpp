@@ -1,43 +1,126 @@
-// Greedy NMS on a given matrix: one pass over the row of each kept entry.
+// Greedy NMS on a given matrix, which is read along whichever dimension is denser in memory.
 #include "cpu/candidates.h"
 #include "cpu/entries.h"
+#include "cpu/simd.h"
 
 namespace boxnms::cpu::BOXNMS_ISA {
 namespace {
 
+constexpr int kWordBits = 64;
+
+// A set of boxes, one bit each.
+class BoxSet {
+ public:
+  explicit BoxSet(int64_t count) : size(ceil_div<int64_t>(count, kWordBits)), words(size) {
+    std::fill_n(words.data(), size, 0);
+  }
+
+  void add(uint32_t box) { words[box / kWordBits] |= uint64_t{1} << box % kWordBits; }
+  bool has(uint32_t box) const { return words[box / kWordBits] >> box % kWordBits & 1; }
+
+  const int64_t size;
+  Buffer<uint64_t> words;
+};
+
+// One row or column of the matrix.
 template <class T>
-void suppress_row(const T* __restrict row, int64_t stride, int64_t count, double threshold,
-                  uint8_t* __restrict suppressed) {
+class Line {
+ public:
+  Line(const T* entries, int64_t stride, const OverlapsJob& job)
+      : entries_(entries), stride_(stride), count_(job.count), threshold_(job.threshold) {}
+
+  // Those of the `wanted` boxes of one word whose entries are above the threshold.
+  BOXNMS_INLINE uint64_t above(int64_t word, uint64_t wanted) const {
+    const T* first = entries_ + word * kWordBits * stride_;
+    uint64_t found = 0;
+    if (stride_ == 1 && (word + 1) * kWordBits <= count_) {
+      BOXNMS_UNROLL
+      for (int k = 0; k < kWordBits; k += kLanes<Real>) {
+        found |= uint64_t{Lanes<V>::greater(load_vector(first + k), splat<V>(threshold_))} << k;
+      }
+      return found & wanted;
+    }
+    for (; wanted; wanted &= wanted - 1) {
+      const int bit = lowest_bit(wanted);
+      found |= uint64_t{static_cast<Real>(first[bit * stride_]) > threshold_} << bit;
+    }
+    return found;
+  }
+
+ private:
   using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
-  const Real limit = threshold;
-  if (stride == 1) {  // Apart, so that it is vectorised.
-    for (int64_t j = 0; j < count; ++j) suppressed[j] |= static_cast<Real>(row[j]) > limit;
-  } else {
-    for (int64_t j = 0; j < count; ++j) {
-      if (!suppressed[j]) suppressed[j] = static_cast<Real>(row[j * stride]) > limit;
+  using V = Vector<Real>;
+
+  static BOXNMS_INLINE V load_vector(const T* from) {
+    if constexpr (std::is_same_v<T, double>) {
+      return load(from);
+    } else {
+      return load_floats(from);
     }
   }
+
+  const T* entries_;
+  int64_t stride_;
+  int64_t count_;
+  Real threshold_;
+};
+
+// Both functions take ranked items, move the kept ones to the front and return their number.
+// This one reads the row of each kept box, and removes what it suppresses.
+template <class T>
+int64_t keep_by_rows(const OverlapsJob& job, const T* matrix, Item* items, int64_t count) {
+  BoxSet live(job.count);
+  for (int64_t rank = 0; rank < count; ++rank) live.add(index_of(items[rank]));
+  int64_t kept = 0;
+  for (int64_t rank = 0; rank < count && kept < job.max_output; ++rank) {
+    const uint32_t box = index_of(items[rank]);
+    if (!live.has(box)) continue;
+    items[kept++] = items[rank];
+    const Line<T> row(matrix + job.overlaps.offset(box), job.overlaps.strides[1], job);
+    BOXNMS_NO_UNROLL
+    for (int64_t word = 0; word < live.size; ++word) {
+      live.words[word] ^= row.above(word, live.words[word]);
+    }
+  }
+  return kept;
+}
+
+// This one reads the column of each box, until it finds a kept box that suppresses it. Detectors
+// give neighbours nearby indices, so the search starts just before the box's own.
+template <class T>
+int64_t keep_by_columns(const OverlapsJob& job, const T* matrix, Item* items, int64_t count) {
+  BoxSet kept_boxes(job.count);
+  int64_t kept = 0;
+  for (int64_t rank = 0; rank < count && kept < job.max_output; ++rank) {
+    const uint32_t box = index_of(items[rank]);
+    const Line<T> column(matrix + job.overlaps.offset(0, box), job.overlaps.strides[0], job);
+    bool is_suppressed = false;
+    int64_t word = std::max<int64_t>(box / kWordBits, 1) - 1;
+    for (int64_t step = 0; step < kept_boxes.size && !is_suppressed; ++step) {
+      const uint64_t suppressors = kept_boxes.words[word];
+      is_suppressed = suppressors && column.above(word, suppressors);
+      word = word + 1 < kept_boxes.size ? word + 1 : 0;
+    }
+    if (is_suppressed) continue;
+    kept_boxes.add(box);
+    items[kept++] = items[rank];
+  }
+  return kept;
 }
 
 }  // namespace
 
 int64_t from_overlaps(const OverlapsJob& job, const AllocateKept& allocate, Threads threads) {
   Buffer<Item> items(job.count);
-  const int64_t count = find_candidates(job.scores, job.count, 1, job.candidates, items, threads);
+  const Scores scores{job.scores, job.count, 1, job.candidates};
+  const int64_t count = find_candidates(scores, job.count, items, threads).count;
   sort_items(items, count, threads);
-  Buffer<uint8_t> suppressed(job.count);
-  std::fill_n(suppressed.data(), job.count, 0);
-  int64_t kept = 0;
-  for (int64_t rank = 0; rank < count && kept < job.max_output; ++rank) {
-    const uint32_t index = index_of(items[rank]);
-    if (std::exchange(suppressed[index], 1)) continue;
-    items[kept++] = index;
-    job.overlaps.visit([&](auto* typed) {
-      suppress_row(typed + job.overlaps.offset(index), job.overlaps.strides[1], job.count,
-                   job.threshold, suppressed);
-    });
-  }
-  std::copy_n(items.data(), kept, allocate(kept).indices);
+  const bool has_dense_rows = job.overlaps.strides[1] <= job.overlaps.strides[0];
+  const int64_t kept = job.overlaps.visit([&](auto* matrix) {
+    return has_dense_rows ? keep_by_rows(job, matrix, items, count)
+                          : keep_by_columns(job, matrix, items, count);
+  });
+  std::transform(items.data(), items + kept, allocate(kept).indices, index_of);
   return kept;
 }
 

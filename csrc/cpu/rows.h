@@ -35,6 +35,11 @@ void copy_rows_at(const View& boxes, int64_t count, OffsetAt offset_at, Row<Kind
   });
 }
 
+template <class Kind>
+void copy_rows_from(const View& boxes, const int64_t* offsets, int64_t count, Row<Kind>* rows) {
+  copy_rows_at<Kind>(boxes, count, [offsets](int64_t i) { return offsets[i]; }, rows);
+}
+
 struct Source {
   View boxes;  // [anchor, class, coordinate]
   uint32_t classes = 1;

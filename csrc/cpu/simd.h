@@ -11,6 +11,7 @@
 #pragma GCC diagnostic pop
 #endif
 
+#include <algorithm>
 #include <array>
 #include <type_traits>
 
@@ -117,24 +118,58 @@ BOXNMS_INLINE void store(void* to, V vector) {
   memcpy(to, &vector, sizeof(vector));
 }
 
+// 0, 1, 2 and so on.
+BOXNMS_INLINE Vector<int32_t> lane_numbers() {
+  Vector<int32_t> numbers{};
+  for (int lane = 0; lane < kLanes<int32_t>; ++lane) numbers[lane] = lane;
+  return numbers;
+}
+
+// A vector of consecutive 8- or 16-bit integers, widened to 32 bits.
+template <class T>
+BOXNMS_INLINE Vector<int32_t> load_widened(const T* from) {
+  const auto narrow = load<T, kLanes<int32_t>>(from);
+#ifdef __AVX2__  // GCC 12 would widen these in several steps, or a lane at a time.
+  Vector<long long, std::max<int>(sizeof(narrow) / 8, 2)> packed{};
+  if constexpr (sizeof(narrow) == 8) {
+    packed[0] = bit_cast<long long>(narrow);
+  } else {
+    packed = bit_cast<decltype(packed)>(narrow);
+  }
+  if constexpr (std::is_same_v<T, int8_t>) {
+    return bit_cast<Vector<int32_t>>(BOXNMS_X86(cvtepi8_epi32)(packed));
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
+    return bit_cast<Vector<int32_t>>(BOXNMS_X86(cvtepu8_epi32)(packed));
+  } else if constexpr (std::is_same_v<T, int16_t>) {
+    return bit_cast<Vector<int32_t>>(BOXNMS_X86(cvtepi16_epi32)(packed));
+  } else {
+    return bit_cast<Vector<int32_t>>(BOXNMS_X86(cvtepu16_epi32)(packed));
+  }
+#else
+  return __builtin_convertvector(narrow, Vector<int32_t>);
+#endif
+}
+
 // A vector of consecutive elements, as float32.
 template <class T>
 BOXNMS_INLINE Vector<float> load_floats(const T* from) {
   constexpr int kCount = kLanes<float>;
-  if constexpr (std::is_same_v<T, float>) return load(from);
-#ifdef __F16C__
   if constexpr (std::is_same_v<T, Float16>) {
+#ifdef __F16C__
     using Packed = Vector<long long, kCount / 4>;
     return BOXNMS_X86(cvtph_ps)(bit_cast<Packed>(load<uint16_t, kCount>(&from->bits)));
-  }
+#else
+    Vector<float> vector{};
+    for (int lane = 0; lane < kCount; ++lane) vector[lane] = from[lane];
+    return vector;
 #endif
-  if constexpr (std::is_same_v<T, BFloat16>) {
-    return bit_cast<Vector<float>>(
-        __builtin_convertvector(load<uint16_t, kCount>(&from->bits), Vector<uint32_t>) << 16);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    return bit_cast<Vector<float>>(bit_cast<Vector<uint32_t>>(load_widened(&from->bits)) << 16);
+  } else if constexpr (sizeof(T) < 4) {
+    return __builtin_convertvector(load_widened(from), Vector<float>);
+  } else {
+    return __builtin_convertvector((load<T, kCount>(from)), Vector<float>);
   }
-  Vector<float> vector{};
-  for (int lane = 0; lane < kCount; ++lane) vector[lane] = static_cast<float>(from[lane]);
-  return vector;
 }
 
 // Transposes rows of four floats, one row a lane, into four vectors.

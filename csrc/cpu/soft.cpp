@@ -1,5 +1,6 @@
 // Soft-NMS: each pick lowers the scores of its neighbours in the tree.
 #include "cpu/entries.h"
+#include "cpu/integer_boxes.h"
 #include "cpu/labels.h"
 #include "cpu/tree.h"
 #include "geometry/decay.h"
@@ -114,7 +115,9 @@ int64_t run(const SoftJob& job, const AllocateKept& allocate, Threads threads) {
 
 }  // namespace
 
-int64_t soft(const SoftJob& job, const AllocateKept& allocate, Threads threads) {
+int64_t soft(const SoftJob& given_job, const AllocateKept& allocate, Threads threads) {
+  SoftJob job = given_job;
+  job.geometry = narrowest_geometry(job);
   return visit_kind(job.geometry, [&](auto any_kind) {
     return visit_result(any_kind, job.wide_scores, [&](auto kind, auto score) {
       return run<decltype(kind), decltype(score)>(job, allocate, threads);

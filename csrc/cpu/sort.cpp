@@ -26,8 +26,9 @@ Span span_of(const uint64_t* values, int64_t count) {
 }
 
 // Counts the smaller items of each: quadratic, but with no branch to mispredict. With one more bit
-// set, items are normal doubles of the same order, which every instruction set can compare.
-void sort_few(Item* items, int64_t count) {
+// set, items are normal doubles of the same order, which every instruction set can compare. It is
+// not inlined, so that its arrays are not in every frame of a recursive sort.
+__attribute__((noinline)) void sort_few(Item* items, int64_t count) {
   constexpr int kWidth = kLanes<double>;
   constexpr Item kNormal = Item{1} << 61;
   double values[kFew + 2 * kWidth];

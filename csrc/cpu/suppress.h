@@ -33,7 +33,8 @@ std::pair<int64_t, int64_t> sweep(const Scene<Kind>& scene, Item* items, const R
                                   int64_t count) {
   constexpr int64_t kMaxKept = 512;
   const Criterion<Kind> criterion = scene.criterion;
-  BoxOf<Kind> kept_boxes[kMaxKept + kBlock];
+  const Buffer<BoxOf<Kind>> kept_buffer(std::min(count, kMaxKept + kBlock));
+  BoxOf<Kind>* const __restrict kept_boxes = kept_buffer;
   int64_t kept = 0, begin = 0;
   for (; begin < count && kept <= kMaxKept && !tree_pays(criterion, kept, count - begin);
        begin += kBlock) {

@@ -59,27 +59,41 @@ class Tiling {
     int64_t undecided = count;
   };
 
+  struct Region {
+    Item* items;
+    int64_t count;
+  };
+
+  // Crowded regions wait in a list. Recursion could go as deep as the scene has scales.
   void cut(Item* items, int64_t count) {
-    sort_by_cell<Kind>(
-        items, count, std::min(bit_width(count / kTileSize) + 2, 11), Axes::kCentres, threads_,
-        [&](const Item* some, int64_t size, BoxBlock<Kind>& block) {
-          Row<Kind> rows[kBlock];
-          copy_rows<Kind>(scene_.source, some, size, rows);
-          Rows<Kind>{rows, scene_.geometry}.decode(int64_t{0}, size, block);
-        },
-        [&](const uint32_t* starts, int64_t cells) { join(items, count, starts, cells); });
+    const auto read = [&](const Item* some, int64_t size, BoxBlock<Kind>& block) {
+      Row<Kind> rows[kBlock];
+      copy_rows<Kind>(scene_.source, some, size, rows);
+      Rows<Kind>{rows, scene_.geometry}.decode(int64_t{0}, size, block);
+    };
+    std::vector<Region> crowded = {{items, count}};
+    while (!crowded.empty()) {
+      const Region region = crowded.back();
+      crowded.pop_back();
+      const int bits = std::min(bit_width(region.count / kTileSize) + 2, 11);
+      sort_by_cell<Kind>(
+          region.items, region.count, bits, Axes::kCentres, threads_, read,
+          [&](const uint32_t* starts, int64_t cells) { join(region, starts, cells, crowded); });
+    }
+    const auto is_earlier = [](const Tile& a, const Tile& b) { return a.items < b.items; };
+    std::sort(tiles_.begin(), tiles_.end(), is_earlier);
   }
 
-  // Makes tiles of the largest regions that are small enough.
-  void join(Item* items, int64_t count, const uint32_t* starts, int64_t cells) {
+  // Makes tiles of the largest runs of cells that are small enough.
+  void join(Region region, const uint32_t* starts, int64_t cells, std::vector<Region>& crowded) {
     const int64_t size = starts[cells] - starts[0];
     if (size > kTileSize && cells > 1) {
-      join(items, count, starts, cells / 2);
-      join(items, count, starts + cells / 2, cells / 2);
-    } else if (size > kTileSize && size < count) {
-      cut(items + starts[0], size);
+      join(region, starts, cells / 2, crowded);
+      join(region, starts + cells / 2, cells / 2, crowded);
+    } else if (size > kTileSize && size < region.count) {
+      crowded.push_back({region.items + starts[0], size});
     } else if (size > 0) {
-      tiles_.push_back({items + starts[0], size});
+      tiles_.push_back({region.items + starts[0], size});
     }
   }
 
@@ -170,7 +184,7 @@ class Tiling {
 template <class Kind>
 bool is_dense(Scene<Kind> scene, const Item* items, int64_t count) {
   constexpr int64_t kSize = 512;
-  Item sample[kSize];
+  Buffer<Item> sample(kSize);
   for (int64_t k = 0; k < kSize; ++k) sample[k] = items[sampled(k, kSize, count)];
   scene.groups = nullptr;
   return suppress_whole(scene, sample, kSize, {}) < kSize * 3 / 4;

@@ -19,7 +19,8 @@ class Tree {
       : position_(count),
         leaves_(block_count(count)),
         nodes_(plan_levels(count)),
-        live_(level_start_[top_ + 1]) {
+        live_(level_start_[top_ + 1]),
+        pairs_(top_ * kPairsPerLevel) {
     std::iota(position_.data(), position_ + count, 0);
     arrange(rows, position_, count);
     for (int level = 0; level <= top_; ++level) {
@@ -67,6 +68,7 @@ class Tree {
   static constexpr int kNodeBits = kIndexBits - 4;
   static constexpr uint32_t kNodeMask = (1u << kNodeBits) - 1;
   static constexpr int kMaxPairs = 512;
+  static constexpr int kPairsPerLevel = kMaxPairs + kBlock;
   static constexpr int64_t kCrowded = 3 * kBlock;
 
   // Returns the number of nodes above the leaves.
@@ -82,19 +84,33 @@ class Tree {
   int64_t level_size(int level) const { return level_start_[level + 1] - level_start_[level]; }
   Node& node(int level, int64_t k) { return nodes_[level_start_[level] - level_start_[1] + k]; }
 
-  static void arrange(const Rows<Kind>& rows, uint32_t* positions, int64_t count) {
+  // Crowded cells wait in a list. Recursion could go as deep as the scene has scales.
+  static __attribute__((noinline)) void arrange(const Rows<Kind>& rows, uint32_t* positions,
+                                                int64_t count) {
     if (count <= kCrowded) return;
-    sort_by_cell<Kind>(
-        positions, count, std::min(bit_width(count) - 2, 14), Axes::kCentresAndSides, {},
-        [&](const uint32_t* some, int64_t size, BoxBlock<Kind>& block) {
-          rows.decode(some, size, block);
-        },
-        [&](const uint32_t* starts, int64_t cells) {
-          for (int64_t cell = 0; cell < cells; ++cell) {
-            const int64_t size = starts[cell + 1] - starts[cell];
-            if (size > kCrowded && size < count) arrange(rows, positions + starts[cell], size);
-          }
-        });
+    struct Cell {
+      uint32_t* positions;
+      int64_t count;
+    };
+    Buffer<Cell> crowded(count / kCrowded);  // Those that wait have no box in common.
+    int64_t waiting = 0;
+    crowded[waiting++] = {positions, count};
+    const auto read = [&](const uint32_t* some, int64_t size, BoxBlock<Kind>& block) {
+      rows.decode(some, size, block);
+    };
+    while (waiting > 0) {
+      const Cell parent = crowded[--waiting];
+      const auto list_crowded = [&](const uint32_t* starts, int64_t cells) {
+        for (int64_t cell = 0; cell < cells; ++cell) {
+          const int64_t size = starts[cell + 1] - starts[cell];
+          if (size <= kCrowded || size == parent.count) continue;
+          crowded[waiting++] = {parent.positions + starts[cell], size};
+        }
+      };
+      const int bits = std::min(bit_width(parent.count) - 2, 14);
+      sort_by_cell<Kind>(parent.positions, parent.count, bits, Axes::kCentresAndSides, {}, read,
+                         list_crowded);
+    }
   }
 
   template <class Query, class Visit>
@@ -113,7 +129,7 @@ class Tree {
       return end - pair;
     }
     const Node* nodes = &node(level, 0);
-    uint32_t children[kMaxPairs + kBlock];
+    uint32_t* const children = pairs_ + (level - 1) * kPairsPerLevel;
     int64_t visits = 0;
     while (pair != end) {
       uint32_t* child = children;
@@ -134,6 +150,7 @@ class Tree {
   Buffer<BoxBlock<Kind>> leaves_;
   Buffer<Node> nodes_;
   Buffer<uint16_t> live_;
+  Buffer<uint32_t> pairs_;  // What a search has yet to visit, for each level below the top.
 };
 
 }  // namespace boxnms::cpu::BOXNMS_ISA

@@ -61,11 +61,23 @@ BOXNMS_DEVICE BoxOf<Kind> read_box(const View& boxes, int64_t offset, const Geom
   return Kind::decode(raw, geometry);
 }
 
+// A float label is known by its key and not by its whole part. A call that must not wait cannot
+// refuse a fraction, and two different values must not become one label there.
+BOXNMS_DEVICE int64_t read_label(const View& labels, uint32_t anchor) {
+  return labels.visit([at = labels.offset(anchor)](auto* typed) {
+    if constexpr (std::is_integral_v<std::decay_t<decltype(*typed)>>) {
+      return static_cast<int64_t>(typed[at]);
+    } else {
+      return static_cast<int64_t>(score_key(typed[at]));
+    }
+  });
+}
+
 // Reads the boxes and labels of one image, and gives each Member a tag of 0.
 template <class Kind>
 BOXNMS_DEVICE Member<Kind> read_member(const View& boxes, const View& labels, uint32_t anchor,
                                        uint32_t own_class, const Geometry& geometry) {
-  const int64_t label = labels ? labels.load<int64_t>(labels.offset(anchor)) : 0;
+  const int64_t label = labels ? read_label(labels, anchor) : 0;
   return {read_box<Kind>(boxes, boxes.offset(anchor, own_class), geometry), 0, label};
 }
 
@@ -131,9 +143,7 @@ struct Image {
 
  private:
   BOXNMS_DEVICE Entry make_entry(uint64_t key, uint32_t anchor, uint32_t own_class) const {
-    const View& mask = job.class_mask;
-    const bool is_allowed = !mask || static_cast<const uint8_t*>(mask.data)[mask.offset(own_class)];
-    return {key, anchor * classes + own_class, job.candidates.contains(key) && is_allowed};
+    return {key, anchor * classes + own_class, job.candidates_of_class(own_class).contains(key)};
   }
 };
 

@@ -7,6 +7,10 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kTileRows = 128;
+// A tile decodes over a hundred boxes, and gives a row to a whole warp. Up to these sizes, that is
+// more work than decoding both boxes for every pair.
+constexpr int kMaxLonePairs = 128;
+constexpr int kMaxLoneColumns = 4;
 
 // A thread's columns fill one 16-byte store, unless its boxes would not fit in registers.
 template <class Kind, class Output>
@@ -76,17 +80,21 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
   }
 }
 
-// A thread a pair.
+// A thread a pair, for aligned boxes and for matrices that would leave most of a tile empty.
 template <class Kind, Metric kMetric, class Output>
 __global__ void __launch_bounds__(kThreads, kMinBlocks)
-    fill_aligned(const __grid_constant__ MatrixJob job) {
-  for (int64_t at = grid_thread(); at < job.images * job.rows;
-       at += int64_t{gridDim.x} * kThreads) {
-    const int64_t image = at / job.rows, row = at % job.rows;
+    fill_lone_pairs(const __grid_constant__ MatrixJob job) {
+  const int64_t width = job.aligned ? 1 : job.columns;
+  const int64_t pairs = job.images * job.rows * width;
+  for (int64_t at = grid_thread(); at < pairs; at += int64_t{gridDim.x} * kThreads) {
+    const int64_t line = at / width;
+    const int64_t image = line / job.rows;
+    const int64_t row = line - image * job.rows;
+    const int64_t column = job.aligned ? row : at - line * width;
     const View first = job.boxes1.at(image), second = job.boxes2.at(image);
     static_cast<Output*>(job.output)[at] =
         overlap<Kind, kMetric>(read_box<Kind>(first, first.offset(row), job.geometry),
-                               read_box<Kind>(second, second.offset(row), job.geometry),
+                               read_box<Kind>(second, second.offset(column), job.geometry),
                                static_cast<typename Kind::Real>(job.geometry.offset));
   }
 }
@@ -96,9 +104,10 @@ void fill(const MatrixJob& job, Stream stream) {
   const auto blocks = [](int64_t work, int64_t each, int64_t most) {
     return static_cast<unsigned>(lesser(ceil_div(work, each), most));
   };
-  if (job.aligned) {
-    return launch(fill_aligned<Kind, kMetric, Output>,
-                  blocks(job.images * job.rows, kThreads, 1 << 24), kThreads, stream, job);
+  const int64_t width = job.aligned ? 1 : job.columns;
+  if (width <= kMaxLoneColumns || job.rows * width <= kMaxLonePairs) {
+    return launch(fill_lone_pairs<Kind, kMetric, Output>,
+                  blocks(job.images * job.rows * width, kThreads, 1 << 24), kThreads, stream, job);
   }
   // Short tiles spread a small matrix over more multiprocessors.
   const int tile_rows = job.images * job.rows * job.columns < (1 << 24) ? kTileRows / 4 : kTileRows;

@@ -47,7 +47,7 @@ struct Aligned {
 template <int D>
 struct Plain : Aligned<float, D> {
   static bool fits(const Geometry& geometry) {
-    return coordinate_count(geometry.format) == 2 * D && !geometry.wide &&
+    return coordinate_count(geometry.format) == 2 * D && !geometry.wide_boxes &&
            geometry.metric == Metric::kIou && geometry.offset == 0;
   }
 };

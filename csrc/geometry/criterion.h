@@ -9,7 +9,7 @@
 namespace boxnms {
 
 // A threshold for overlaps of type Real that decides as the rounded threshold does for the
-// overlaps that box_iou returns. The two differ where float32 boxes are computed in float64.
+// overlaps that box_iou returns. The two differ where a float64 overlap is returned as float32.
 template <class Real>
 Real comparable_threshold(double threshold, bool wide) {
   if (wide) return static_cast<Real>(threshold);
@@ -35,7 +35,7 @@ struct Criterion {
   Criterion(const Geometry& geometry, double iou_threshold)
       : metric(geometry.metric),
         offset(geometry.offset),
-        threshold(comparable_threshold<Real>(iou_threshold, geometry.wide)),
+        threshold(comparable_threshold<Real>(iou_threshold, geometry.wide_overlaps)),
         share(threshold / (1 + threshold)),
         low_threshold(threshold < 1 ? maximum(threshold - Real(0x1p-20), Real(0)) : INFINITY),
         low_share(maximum(share - Real(0x1p-20), Real(0))) {}

@@ -20,7 +20,7 @@ struct Decay {
 
   explicit Decay(const SoftJob& job)
       : method(job.method),
-        wide_overlaps(job.geometry.wide),
+        wide_overlaps(job.geometry.wide_overlaps),
         sigma(maximum(static_cast<Score>(job.sigma), std::numeric_limits<Score>::denorm_min())),
         score_threshold(static_cast<Score>(job.score_threshold)),
         reach(job.geometry, method == Method::kLinear ? job.iou_threshold : 0.0) {}

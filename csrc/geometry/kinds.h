@@ -28,19 +28,15 @@ template <class Use>
 auto visit_kind(const Geometry& geometry, Use use) {
   if (geometry.format == Format::kCxcywhr) return use(Rotated{});
   if (geometry.format == Format::kXyzxyz) {
-    return geometry.wide ? use(Aligned<double, 3>{}) : use(Aligned<float, 3>{});
+    return geometry.wide_boxes ? use(Aligned<double, 3>{}) : use(Aligned<float, 3>{});
   }
-  return geometry.wide ? use(Aligned<double, 2>{}) : use(Aligned<float, 2>{});
+  return geometry.wide_boxes ? use(Aligned<double, 2>{}) : use(Aligned<float, 2>{});
 }
 
-// Calls use(Kind{}, Result{}), where Result is double if `wide` and float otherwise. Aligned
-// float64 boxes always have a wide result, so no code is made for the other case.
+// Calls use(Kind{}, Result{}), where Result is double if `wide` and float otherwise.
 template <class Kind, class Use>
 auto visit_result(Kind kind, bool wide, Use use) {
-  if constexpr (std::is_same_v<typename Kind::Real, float> || std::is_same_v<Kind, Rotated>) {
-    if (!wide) return use(kind, float{});
-  }
-  return use(kind, double{});
+  return wide ? use(kind, double{}) : use(kind, float{});
 }
 
 template <Metric kMetric>
@@ -53,7 +49,8 @@ void visit_matrix(const Geometry& geometry, Use use) {
     if constexpr (std::is_same_v<typename decltype(kind)::Real, float>) {
       use(kind, metric, float{});
     } else {
-      visit_result(kind, geometry.wide, [&](auto same, auto output) { use(same, metric, output); });
+      visit_result(kind, geometry.wide_overlaps,
+                   [&](auto same, auto output) { use(same, metric, output); });
     }
   };
   visit_kind(geometry, [&](auto kind) {

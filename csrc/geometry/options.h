@@ -17,7 +17,8 @@ struct Geometry {
   Format format;
   Metric metric;
   float offset;
-  bool wide;  // Overlaps are float64, not float32.
+  bool wide_boxes;     // Coordinates are read as float64, not float32.
+  bool wide_overlaps;  // Overlaps stay float64 and are not rounded to float32. Needs wide_boxes.
 };
 
 }  // namespace boxnms

@@ -46,9 +46,10 @@ struct Rotated {
     V raw[kCoordinates];
     BOXNMS_UNROLL
     for (int k = 0; k < kCoordinates; ++k) {
-      raw[k] = geometry.wide ? input[k] : Lanes<V>::map(input[k], V{}, [](double value, double) {
-        return static_cast<double>(static_cast<float>(value));
-      });
+      raw[k] =
+          geometry.wide_boxes ? input[k] : Lanes<V>::map(input[k], V{}, [](double value, double) {
+            return static_cast<double>(static_cast<float>(value));
+          });
     }
     Box<V> box;
     sincos_degrees(raw[4], box.extra(kSin), box.extra(kCos));
@@ -67,7 +68,7 @@ struct Rotated {
       box.hi(d) = raw[d] + reach;
     }
     const V area = 4.0 * (box.extra(kHalfWidth) * box.extra(kHalfHeight));
-    box.size() = area > (geometry.wide ? DBL_MAX : FLT_MAX) ? splat<V>(NAN) : area;
+    box.size() = area > (geometry.wide_boxes ? DBL_MAX : FLT_MAX) ? splat<V>(NAN) : area;
     invalidate_unless_finite(box);
     return box;
   }

@@ -1,5 +1,6 @@
 // The CPU library: the schemas, and the operators bound to the CPU engine.
 #include "cpu/engine.h"
+#include "ops/forks.h"
 #include "ops/operators.h"
 #include "ops/schemas.h"
 #include "ops/through_cpu.h"
@@ -9,7 +10,8 @@ namespace {
 
 class CpuBackend {
  public:
-  explicit CpuBackend(const Argument&) : threads_{torch::stable::get_num_threads(), fork} {}
+  explicit CpuBackend(const Argument&)
+      : threads_{is_forked_process() ? 1 : torch::stable::get_num_threads(), fork} {}
 
   int64_t nms(const GreedyJob& job, const AllocateKept& allocate) {
     return engine_.nms(job, allocate, threads_);

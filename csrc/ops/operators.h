@@ -51,19 +51,20 @@ class Operators {
   static Tensor nms(const Tensor& boxes_tensor, const Tensor& scores, double iou_threshold,
                     const OptionalTensor& labels, OptionalFloat score_threshold,
                     OptionalInt max_output, int64_t fmt, int64_t metric, double offset) {
-    const Argument boxes("boxes", boxes_tensor);
-    const GreedyJob job =
-        greedy_job(boxes, {"scores", scores}, labels,
-                   {iou_threshold, score_threshold, max_output, {fmt, metric, offset}}, false);
+    const Argument boxes = box_argument("boxes", boxes_tensor, fmt);
+    const GreedyJob job = greedy_job(
+        boxes, {"scores", scores}, labels,
+        {iou_threshold, score_threshold, max_output, {fmt, metric, offset}}, Form::kOneImage);
     return *kept(boxes, job, &Backend::nms).indices;
   }
 
-  static Tensor box_iou(const Tensor& boxes1_tensor, const Tensor& boxes2, int64_t fmt,
+  static Tensor box_iou(const Tensor& boxes1_tensor, const Tensor& boxes2_tensor, int64_t fmt,
                         int64_t metric, double offset, bool aligned) {
-    const Argument boxes1("boxes1", boxes1_tensor);
+    const Argument boxes1 = box_argument("boxes1", boxes1_tensor, fmt);
+    const Argument boxes2 = box_argument("boxes2", boxes2_tensor, fmt);
     std::vector<int64_t> shape;
-    MatrixJob job = matrix_job(boxes1, {"boxes2", boxes2}, {fmt, metric, offset}, aligned, shape);
-    Tensor result = boxes1.new_empty(shape, float_dtype(job.geometry.wide));
+    MatrixJob job = matrix_job(boxes1, boxes2, {fmt, metric, offset}, aligned, shape);
+    Tensor result = boxes1.new_empty(shape, float_dtype(job.geometry.wide_overlaps));
     job.output = result.mutable_data_ptr();
     if (result.numel() > 0) Backend(boxes1).matrix(job);
     return result;
@@ -74,15 +75,15 @@ class Operators {
                                                const OptionalTensor& labels,
                                                OptionalFloat score_threshold, int64_t fmt,
                                                int64_t metric, double offset) {
-    const Argument boxes("boxes", boxes_tensor);
-    const GreedyJob job =
-        greedy_job(boxes, {"scores", scores}, labels,
-                   {iou_threshold, score_threshold, max_output, {fmt, metric, offset}}, true);
+    const Argument boxes = box_argument("boxes", boxes_tensor, fmt);
+    const GreedyJob job = greedy_job(
+        boxes, {"scores", scores}, labels,
+        {iou_threshold, score_threshold, max_output, {fmt, metric, offset}}, Form::kFixedShape);
     std::vector<int64_t> shape = boxes.leading(2).vec();
     Tensor counts = boxes.new_empty(shape, aoti_torch_dtype_int64());
     shape.push_back(max_output);
     Tensor indices = boxes.new_empty(shape, aoti_torch_dtype_int64());
-    if (keeps_nothing(job)) return {filled(indices, -1), filled(counts, 0)};
+    if (keeps_nothing(job)) return {filled(indices, Fill::kMinusOne), filled(counts, Fill::kZero)};
     Backend(boxes).padded(
         job, {max_output, integers(indices), integers(counts), nullptr, nullptr, nullptr});
     return {indices, counts};
@@ -92,19 +93,20 @@ class Operators {
       const Tensor& boxes_tensor, const Tensor& scores_tensor, double iou_threshold,
       OptionalFloat score_threshold, int64_t max_output, bool class_agnostic, bool multi_label,
       OptionalInt max_per_class, OptionalInt max_candidates, const OptionalTensor& class_mask,
-      int64_t fmt, int64_t metric, double offset) {
+      int64_t fmt, int64_t metric, double offset, const OptionalTensor& class_thresholds) {
     const Argument boxes("boxes", boxes_tensor), scores("scores", scores_tensor);
     const GreedyJob job = multiclass_job(
         boxes, scores, {iou_threshold, score_threshold, max_output, {fmt, metric, offset}},
-        {class_agnostic, multi_label, max_per_class, max_candidates, class_mask});
+        {class_agnostic, multi_label, max_per_class, max_candidates, class_mask, class_thresholds});
     Tensor out_boxes = boxes.new_empty({job.images, max_output, boxes.size(-1)}, boxes.torch_dtype);
     Tensor out_scores = boxes.new_empty({job.images, max_output}, scores.torch_dtype);
     Tensor labels = boxes.new_empty({job.images, max_output}, aoti_torch_dtype_int64());
     Tensor indices = boxes.new_empty({job.images, max_output}, aoti_torch_dtype_int64());
     Tensor counts = boxes.new_empty({job.images}, aoti_torch_dtype_int64());
     if (keeps_nothing(job)) {
-      return {filled(out_boxes, 0), filled(out_scores, 0), filled(labels, -1), filled(indices, -1),
-              filled(counts, 0)};
+      return {filled(out_boxes, Fill::kZero), filled(out_scores, Fill::kZero),
+              filled(labels, Fill::kMinusOne), filled(indices, Fill::kMinusOne),
+              filled(counts, Fill::kZero)};
     }
     Backend(boxes).padded(
         job, {max_output, integers(indices), integers(counts), out_boxes.mutable_data_ptr(),
@@ -116,7 +118,7 @@ class Operators {
                                              int64_t method, double sigma, double iou_threshold,
                                              double score_threshold, const OptionalTensor& labels,
                                              OptionalInt max_output, int64_t fmt, double offset) {
-    const Argument boxes("boxes", boxes_tensor);
+    const Argument boxes = box_argument("boxes", boxes_tensor, fmt);
     const SoftJob job =
         soft_job(boxes, {"scores", scores}, labels,
                  {iou_threshold, score_threshold, max_output, {fmt, 0, offset}}, {method, sigma});
@@ -127,10 +129,10 @@ class Operators {
   static Tensor nms_groups(const Tensor& boxes_tensor, const Tensor& scores, double iou_threshold,
                            const OptionalTensor& labels, OptionalFloat score_threshold, int64_t fmt,
                            int64_t metric, double offset) {
-    const Argument boxes("boxes", boxes_tensor);
-    const GreedyJob job =
-        greedy_job(boxes, {"scores", scores}, labels,
-                   {iou_threshold, score_threshold, std::nullopt, {fmt, metric, offset}}, false);
+    const Argument boxes = box_argument("boxes", boxes_tensor, fmt);
+    const GreedyJob job = greedy_job(
+        boxes, {"scores", scores}, labels,
+        {iou_threshold, score_threshold, std::nullopt, {fmt, metric, offset}}, Form::kOneImage);
     Tensor groups = boxes.new_empty({job.anchors}, aoti_torch_dtype_int64());
     if (job.anchors > 0) Backend(boxes).groups(job, integers(groups));
     return groups;
@@ -139,7 +141,8 @@ class Operators {
   static Tensor nms_from_overlaps(const Tensor& overlaps_tensor, const Tensor& scores,
                                   double threshold, OptionalFloat score_threshold,
                                   OptionalInt max_output) {
-    const Argument overlaps("overlaps", overlaps_tensor, Argument::Accepts::kNumbersOrBool);
+    Argument overlaps("overlaps", overlaps_tensor, Argument::Accepts::kNumbersOrBool);
+    overlaps.read_empty_list_as_rows(0);
     const OverlapsJob job =
         overlaps_job(overlaps, {"scores", scores}, threshold, score_threshold, max_output);
     return *kept(overlaps, job, &Backend::from_overlaps).indices;
@@ -172,10 +175,6 @@ class Operators {
 
   static bool keeps_nothing(const GreedyJob& job) {
     return !job.images || !job.max_output || !job.max_per_class || !job.max_candidates;
-  }
-
-  static Tensor filled(const Tensor& tensor, double value) {
-    return torch::stable::fill_(tensor, value);
   }
 
   static int64_t* integers(const Tensor& tensor) {

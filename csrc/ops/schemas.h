@@ -17,9 +17,10 @@ inline constexpr const char* kSchemas[] = {
     "float offset=0.0) -> (Tensor, Tensor)",
 
     "multiclass_nms(Tensor boxes, Tensor scores, float iou_threshold, float? score_threshold, "
-    "SymInt max_output, bool class_agnostic=False, bool multi_label=True, int? max_per_class=None, "
-    "int? max_candidates=None, Tensor? class_mask=None, int fmt=0, int metric=0, "
-    "float offset=0.0) -> (Tensor, Tensor, Tensor, Tensor, Tensor)",
+    "SymInt max_output, bool class_agnostic=False, bool multi_label=True, "
+    "SymInt? max_per_class=None, SymInt? max_candidates=None, Tensor? class_mask=None, int fmt=0, "
+    "int metric=0, float offset=0.0, Tensor? class_thresholds=None) "
+    "-> (Tensor, Tensor, Tensor, Tensor, Tensor)",
 
     "soft_nms(Tensor boxes, Tensor scores, int method=0, float sigma=0.5, "
     "float iou_threshold=0.3, float score_threshold=0.001, Tensor? labels=None, "

@@ -1,6 +1,9 @@
 #include "ops/tensors.h"
 
+#include <torch/csrc/stable/ops.h>
+
 #include <algorithm>
+#include <cstring>
 
 namespace boxnms::ops {
 namespace {
@@ -39,9 +42,6 @@ Dtype checked_dtype(const char* name, ScalarType type, Argument::Accepts accepts
            known ? info->name : torch::headeronly::toString(type));
   };
   if (accepts == Accepts::kBool) return expect(is_bool, "dtype bool");
-  if (accepts == Accepts::kIntegers) {
-    return expect(known && !is_bool && info->dtype >= Dtype::kInt8, "an integer dtype");
-  }
   return expect(known && (!is_bool || accepts == Accepts::kNumbersOrBool),
                 "a float16, bfloat16, float32, float64 or integer dtype");
 }
@@ -55,6 +55,10 @@ void check_same_device(const char* name, Device device, const char* other_name,
          "), got ", describe(device));
 }
 
+void check_defined(const char* name, const Tensor& tensor) {
+  if (!tensor.defined()) refuse(name, " must be a tensor, got None");
+}
+
 void check_dense_numbers(const char* name, const Tensor& tensor) {
   int32_t layout;
   TORCH_ERROR_CODE_CHECK(aoti_torch_get_layout(tensor.get(), &layout));
@@ -62,13 +66,13 @@ void check_dense_numbers(const char* name, const Tensor& tensor) {
   checked_dtype(name, static_cast<ScalarType>(dtype_of(tensor)), Argument::Accepts::kNumbersOrBool);
 }
 
-Argument::Argument(const char* name, const Tensor& tensor, Accepts accepts)
-    : name(name),
-      data(tensor.const_data_ptr()),
-      sizes(tensor.sizes()),
-      strides(tensor.strides().data()),
-      torch_dtype(dtype_of(tensor)),
-      device(Device::of(tensor.get())) {
+Argument::Argument(const char* name, const Tensor& tensor, Accepts accepts) : name(name) {
+  check_defined(name, tensor);
+  data = tensor.const_data_ptr();
+  sizes = tensor.sizes();
+  strides = tensor.strides().data();
+  torch_dtype = dtype_of(tensor);
+  device = Device::of(tensor.get());
   // ScalarType's numbers are those of torch's file formats. Tensor::scalar_type() would throw,
   // without the argument's name, for a dtype that is newer than the headers.
   dtype = checked_dtype(name, static_cast<ScalarType>(torch_dtype), accepts);
@@ -94,6 +98,22 @@ BatchedView Argument::batched(const View& first, int64_t trailing, Sizes batch) 
     result.byte_strides[result.rank++] = stride;
   }
   return result;
+}
+
+void Argument::read_empty_list_as_rows(int width) {
+  static constexpr int64_t kShapes[][2] = {{0, 0}, {0, 1}, {0, 2}, {0, 3}, {0, 4}, {0, 5}, {0, 6}};
+  if (rank() != 1 || sizes[0] != 0) return;
+  sizes = Sizes(kShapes[width], 2);
+  strides = kShapes[0];
+}
+
+Tensor filled(const Tensor& tensor, Fill value) {
+  const int number = static_cast<int>(value);
+  if (!Device::of(tensor.get()).is_cpu()) return torch::stable::fill_(tensor, number);
+  // Torch would fill a large tensor on its threads, and so hang in a forked process.
+  const size_t bytes = tensor.numel() * tensor.element_size();
+  if (bytes > 0) std::memset(tensor.mutable_data_ptr(), number, bytes);
+  return tensor;
 }
 
 Tensor prefix(const Tensor& vector, int64_t count) {

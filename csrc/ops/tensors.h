@@ -27,12 +27,15 @@ template <class... Parts>
 void check_same_device(const char* name, Device device, const char* other_name,
                        Device other_device);
 
+// Refuses None, which torch passes on as a tensor that has no properties.
+void check_defined(const char* name, const Tensor& tensor);
+
 // Refuses a tensor that no argument accepts on any device, such as a sparse or quantized one.
 void check_dense_numbers(const char* name, const Tensor& tensor);
 
 // A tensor argument with its properties read once. Refuses a dtype that the engines cannot read.
 struct Argument {
-  enum class Accepts { kNumbers, kIntegers, kBool, kNumbersOrBool };
+  enum class Accepts { kNumbers, kBool, kNumbersOrBool };
 
   Argument(const char* name, const Tensor& tensor, Accepts accepts = Accepts::kNumbers);
 
@@ -50,6 +53,9 @@ struct Argument {
   // `first` with this tensor's dimensions before the last `trailing`, broadcast to `batch`.
   BatchedView batched(const View& first, int64_t trailing, Sizes batch) const;
 
+  // Gives a tensor of shape [0], which is what torch makes of an empty list, the shape [0, width].
+  void read_empty_list_as_rows(int width);
+
   void check_same_device(const Argument& other) const {
     ops::check_same_device(name, device, other.name, other.device);
   }
@@ -65,6 +71,11 @@ struct Argument {
   int32_t torch_dtype;
   Device device;
 };
+
+enum class Fill { kZero = 0, kMinusOne = -1 };
+
+// Sets every element of a new, contiguous tensor. Only an integer tensor may be filled with -1.
+Tensor filled(const Tensor& tensor, Fill value);
 
 // The first `count` elements of a vector.
 Tensor prefix(const Tensor& vector, int64_t count);

@@ -67,6 +67,7 @@ Tensor RoundTrip::to_cpu(const Tensor& tensor) {
   if (position_ == 0) first_ = tensor;
   const std::string name = argument_name(operator_name_, position_);
   const std::string first_name = argument_name(operator_name_, 0);
+  check_defined(name.c_str(), tensor);
   check_same_device(name.c_str(), Device::of(tensor.get()), first_name.c_str(),
                     Device::of(first_->get()));
   check_dense_numbers(name.c_str(), tensor);

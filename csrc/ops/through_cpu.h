@@ -17,9 +17,13 @@ inline constexpr char kHowToRebuild[] =
     " and rebuild torchnms in its source folder: "
     "pip install --force-reinstall --no-deps --no-cache-dir .";
 
-// The device of a call's first argument, which is a tensor in every operator.
+// The device of a call's first argument, which is a tensor in every operator. If it is None, this
+// gives the CPU, and the operator refuses it.
 inline Device first_device(const StableIValue* stack) {
-  return Device::of(torch::stable::detail::to<AtenTensorHandle>(stack[0]));
+  const auto first = torch::stable::detail::to<AtenTensorHandle>(stack[0]);
+  bool is_defined;
+  TORCH_ERROR_CODE_CHECK(aoti_torch_is_defined(first, &is_defined));
+  return is_defined ? Device::of(first) : Device::cpu();
 }
 
 // Runs the operator `name` on the CPU. `cuda_obstacle` says why the CUDA kernels cannot run, and

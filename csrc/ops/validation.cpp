@@ -29,11 +29,21 @@ Option checked_option(const char* name, int64_t value, const char* const (&names
   refuse(name, " must be one of ", choices, ", got ", spell(value));
 }
 
-Geometry checked_geometry(const GeometryOptions& options, int64_t allowed_metrics, bool wide) {
+// Whether a dtype has values that float32 lacks.
+bool exceeds_float32(const Argument& argument) {
+  return argument.view(0).visit(
+      [](auto* typed) { return kHasWideKey<std::decay_t<decltype(*typed)>>; });
+}
+
+// The geometry for pairs of one box from `first` and one from `second`.
+Geometry checked_geometry(const GeometryOptions& options, int64_t allowed_metrics,
+                          const Argument& first, const Argument& second) {
+  const bool wide_boxes = exceeds_float32(first) || exceeds_float32(second);
+  const bool wide_overlaps = first.dtype == Dtype::kFloat64 || second.dtype == Dtype::kFloat64;
   const Geometry geometry{
       checked_option<Format>("fmt", options.fmt, kFormats),
       checked_option<Metric>("metric", options.metric, kMetrics, allowed_metrics),
-      static_cast<float>(options.offset), wide};
+      static_cast<float>(options.offset), wide_boxes, wide_overlaps};
   if (options.offset != 0 && options.offset != 1) {
     refuse("offset must be 0 or 1, got ", options.offset);
   }
@@ -89,10 +99,34 @@ BatchedView box_rows(const Argument& boxes, Sizes batch) {
   return boxes.batched(boxes.view(boxes.stride(-2), 0, boxes.stride(-1)), 2, batch);
 }
 
+// A fraction is most likely a score or a coordinate that was passed by mistake. Labels on a GPU are
+// copied to the CPU for this check, which waits for them.
+void check_whole_labels(const Tensor& tensor, const Argument& labels) {
+  if (product(labels.sizes) == 0) return;
+  if (!labels.device.is_cpu()) {
+    const Tensor copy = copy_to_cpu(tensor);
+    return check_whole_labels(copy, {labels.name, copy});
+  }
+  const int64_t count = labels.size(-1);
+  const int64_t images = product(labels.leading(1));
+  const BatchedView batch = labels.batched(labels.view(labels.stride(-1)), 1, labels.leading(1));
+  for (int64_t image = 0; image < images; ++image) {
+    const View view = batch.at(image);
+    view.visit([&](auto* typed) {
+      for (int64_t i = 0; i < count; ++i) {
+        const double value = static_cast<double>(typed[view.offset(i)]);
+        const bool fits = value >= -0x1p63 && value < 0x1p63;
+        if (fits && value == static_cast<int64_t>(value)) continue;
+        refuse(labels.name, " must hold whole numbers that fit int64, got ", value);
+      }
+    });
+  }
+}
+
 // Checks and fills in all that does not depend on shapes.
 GreedyJob start_job(const Argument& boxes, const Argument& scores, const GreedyOptions& options) {
   GreedyJob job{};
-  job.geometry = checked_geometry(options.geometry, kNmsMetrics, boxes.dtype == Dtype::kFloat64);
+  job.geometry = checked_geometry(options.geometry, kNmsMetrics, boxes, boxes);
   if (!(options.iou_threshold >= 0 && options.iou_threshold <= 1)) {
     refuse("iou_threshold must be in [0, 1], got ", options.iou_threshold);
   }
@@ -102,11 +136,31 @@ GreedyJob start_job(const Argument& boxes, const Argument& scores, const GreedyO
   return job;
 }
 
+// Makes one tall matrix of a batch, if it shares boxes2 and all rows of boxes1 are evenly spaced.
+void stack_images(MatrixJob& job) {
+  BatchedView& boxes1 = job.boxes1;
+  const bool shares_columns = job.boxes2.rank == 1 && job.boxes2.byte_strides[0] == 0;
+  if (!shares_columns || boxes1.rank != 1) return;
+  const int64_t image_stride = boxes1.byte_strides[0] / boxes1.first.element_size();
+  int64_t& row_stride = boxes1.first.strides[0];
+  if (job.rows == 1) row_stride = image_stride;
+  if (image_stride != job.rows * row_stride) return;
+  job.rows *= job.images;
+  job.images = 1;
+  boxes1.rank = job.boxes2.rank = 0;
+}
+
 }  // namespace
 
+Argument box_argument(const char* name, const Tensor& tensor, int64_t fmt) {
+  Argument boxes(name, tensor);
+  boxes.read_empty_list_as_rows(coordinate_count(checked_option<Format>("fmt", fmt, kFormats)));
+  return boxes;
+}
+
 GreedyJob greedy_job(const Argument& boxes, const Argument& scores,
-                     const std::optional<Tensor>& labels, const GreedyOptions& options,
-                     bool batched) {
+                     const std::optional<Tensor>& labels, const GreedyOptions& options, Form form) {
+  const bool batched = form == Form::kFixedShape;
   GreedyJob job = start_job(boxes, scores, options);
   check_boxes(boxes, job.geometry.format, batched ? boxes.rank() >= 2 : boxes.rank() == 2,
               batched ? "..., N" : "N");
@@ -120,8 +174,10 @@ GreedyJob greedy_job(const Argument& boxes, const Argument& scores,
   job.boxes = box_rows(boxes, batch);
   job.scores = scores.batched(scores.view(scores.stride(-1)), 1, batch);
   if (labels) {
-    const Argument argument("labels", *labels, Argument::Accepts::kIntegers);
+    const Argument argument("labels", *labels, Argument::Accepts::kNumbersOrBool);
     check_matches(argument, boxes.leading(1), boxes);
+    const bool may_read = argument.device.is_cpu() || form != Form::kFixedShape;
+    if (is_floating(argument.dtype) && may_read) check_whole_labels(*labels, argument);
     job.labels = argument.batched(argument.view(argument.stride(-1)), 1, batch);
   }
   return job;
@@ -130,8 +186,8 @@ GreedyJob greedy_job(const Argument& boxes, const Argument& scores,
 GreedyJob multiclass_job(const Argument& boxes, const Argument& scores,
                          const GreedyOptions& options, const ClassOptions& classes) {
   GreedyJob job = start_job(boxes, scores, options);
-  const bool per_class = boxes.rank() == 4;
-  check_boxes(boxes, job.geometry.format, boxes.rank() == 3 || per_class, "B, A(, C)");
+  check_boxes(boxes, job.geometry.format, boxes.rank() == 3 || boxes.rank() == 4, "B, A(, C)");
+  const bool per_class = boxes.rank() == 4 && boxes.sizes[2] != 1;
   if (scores.rank() != 3) refuse("scores must have shape [B, A, C], got ", describe(scores.sizes));
   job.images = boxes.sizes[0];
   job.anchors = boxes.sizes[1];
@@ -154,12 +210,17 @@ GreedyJob multiclass_job(const Argument& boxes, const Argument& scores,
     check_matches(mask, {job.classes}, scores);
     job.class_mask = mask.view(mask.stride(-1));
   }
+  if (classes.class_thresholds) {
+    const Argument thresholds("class_thresholds", *classes.class_thresholds);
+    check_matches(thresholds, {job.classes}, scores);
+    job.class_thresholds = thresholds.view(thresholds.stride(-1));
+  }
   return job;
 }
 
 SoftJob soft_job(const Argument& boxes, const Argument& scores, const std::optional<Tensor>& labels,
                  const GreedyOptions& options, const SoftOptions& soft) {
-  const GreedyJob job = greedy_job(boxes, scores, labels, options, /*batched=*/false);
+  const GreedyJob job = greedy_job(boxes, scores, labels, options, Form::kOneImage);
   const double score_threshold = *options.score_threshold;
   if (score_threshold < 0) refuse("score_threshold must not be negative, got ", score_threshold);
   if (!(soft.sigma > 0)) refuse("sigma must be positive, got ", soft.sigma);
@@ -172,7 +233,7 @@ SoftJob soft_job(const Argument& boxes, const Argument& scores, const std::optio
           soft.sigma,
           job.iou_threshold,
           round_score_threshold(score_threshold, scores.dtype),
-          job.geometry.wide || scores.dtype == Dtype::kFloat64,
+          job.geometry.wide_overlaps || scores.dtype == Dtype::kFloat64,
           job.max_output};
 }
 
@@ -197,9 +258,7 @@ OverlapsJob overlaps_job(const Argument& overlaps, const Argument& scores, doubl
 MatrixJob matrix_job(const Argument& boxes1, const Argument& boxes2, const GeometryOptions& options,
                      bool aligned, std::vector<int64_t>& shape) {
   MatrixJob job{};
-  job.geometry =
-      checked_geometry(options, std::size(kMetrics),
-                       boxes1.dtype == Dtype::kFloat64 || boxes2.dtype == Dtype::kFloat64);
+  job.geometry = checked_geometry(options, std::size(kMetrics), boxes1, boxes2);
   check_boxes(boxes1, job.geometry.format, boxes1.rank() >= 2, "..., N");
   check_boxes(boxes2, job.geometry.format, boxes2.rank() >= 2, "..., M");
   boxes2.check_same_device(boxes1);
@@ -224,6 +283,7 @@ MatrixJob matrix_job(const Argument& boxes1, const Argument& boxes2, const Geome
   job.boxes2 = box_rows(boxes2, shape);
   shape.push_back(job.rows);
   if (!aligned) shape.push_back(job.columns);
+  if (!aligned) stack_images(job);
   return job;
 }
 

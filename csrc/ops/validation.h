@@ -27,6 +27,7 @@ struct ClassOptions {
   std::optional<int64_t> max_per_class;
   std::optional<int64_t> max_candidates;
   const std::optional<Tensor>& class_mask;
+  const std::optional<Tensor>& class_thresholds;
 };
 
 struct SoftOptions {
@@ -34,10 +35,16 @@ struct SoftOptions {
   double sigma;
 };
 
-// boxes [N, k], or [..., N, k] if `batched`.
+// Boxes in the format numbered `fmt`. torch.tensor([]) stands for no boxes.
+Argument box_argument(const char* name, const Tensor& tensor, int64_t fmt);
+
+enum class Form {
+  kOneImage,    // Boxes are [N, k].
+  kFixedShape,  // Boxes are [..., N, k], and the call must not wait for a GPU.
+};
+
 GreedyJob greedy_job(const Argument& boxes, const Argument& scores,
-                     const std::optional<Tensor>& labels, const GreedyOptions& options,
-                     bool batched);
+                     const std::optional<Tensor>& labels, const GreedyOptions& options, Form form);
 
 GreedyJob multiclass_job(const Argument& boxes, const Argument& scores,
                          const GreedyOptions& options, const ClassOptions& classes);

@@ -56,7 +56,7 @@ class EmulatedBackend final : cuda::Context {
     add_input(job.boxes1, job.rows, 1, coordinate_count(job.geometry.format));
     add_input(job.boxes2, job.columns, 1, coordinate_count(job.geometry.format));
     add_output(job.output, job.images * job.rows * (job.aligned ? 1 : job.columns),
-               job.geometry.wide ? 8 : 4);
+               job.geometry.wide_overlaps ? 8 : 4);
     cuda::matrix(job, *this);
     emulator::throw_if_failed();
   }
@@ -91,6 +91,7 @@ class EmulatedBackend final : cuda::Context {
     add_input(job.scores, job.anchors, job.classes);
     add_input(job.labels, job.anchors);
     add_input({job.class_mask}, job.classes);
+    add_input({job.class_thresholds}, job.classes);
   }
 
   static void add_output(void* memory, int64_t count, int size) {

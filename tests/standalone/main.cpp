@@ -24,7 +24,7 @@ void require(bool holds, const char* what) {
 template <class T>
 void run(Format format, Metric metric, int count) {
   const cpu::Engine& engine = cpu::engine();
-  const Geometry geometry{format, metric, 0, sizeof(T) == 8};
+  const Geometry geometry{format, metric, 0, sizeof(T) == 8, sizeof(T) == 8};
   const int width = coordinate_count(format), dims = width / 2;
   std::minstd_rand random(count);
   std::vector<T> boxes(count * width);
@@ -43,7 +43,7 @@ void run(Format format, Metric metric, int count) {
   job.images = job.classes = 1;
   job.anchors = job.max_output = job.max_per_class = job.max_candidates = count;
   job.boxes.first = {
-      boxes.data(), geometry.wide ? Dtype::kFloat64 : Dtype::kFloat32, {width, 0, 1}};
+      boxes.data(), geometry.wide_boxes ? Dtype::kFloat64 : Dtype::kFloat32, {width, 0, 1}};
   job.scores.first = {scores.data(), Dtype::kFloat16, {1}};
   job.geometry = geometry;
   job.iou_threshold = 0.25;
@@ -70,8 +70,9 @@ void run(Format format, Metric metric, int count) {
   require(result == expected, "nms is not greedy NMS on box_iou");
 
   if (metric != Metric::kIou) return;
-  const SoftJob soft{count, job.boxes.first, job.scores.first, {},   geometry, Method::kLinear, 1,
-                     0.25,  0.001,           geometry.wide,    count};
+  const SoftJob soft{
+      count, job.boxes.first, job.scores.first,       {},   geometry, Method::kLinear, 1,
+      0.25,  0.001,           geometry.wide_overlaps, count};
   const int64_t picks = engine.soft(soft, allocate, {});
   for (int64_t i = 0; i < picks; ++i) absorb(kept[i] ^ bit_cast<uint64_t>(double{decayed[i]}));
 }

@@ -1,0 +1,13 @@
+// Note: threads after a fork
+//
+// Torch's threads are OpenMP's. A forked child inherits the record of its parent's pool but not the
+// threads, so its first parallel step waits for them forever. Nothing tells whether the parent had
+// started a pool. A forked process therefore runs the engine on the calling thread alone.
+#pragma once
+
+namespace boxnms::ops {
+
+// Whether this process was made by fork(), before or after it loaded this library, with no exec().
+bool is_forked_process();
+
+}  // namespace boxnms::ops

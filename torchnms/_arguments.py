@@ -1,0 +1,74 @@
+"""What the tensor functions check before, and instead of, torch's own schema errors."""
+
+import enum
+import re
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_WRONG_TYPE = re.compile(
+    r"Expected a value of type '(.+?)' for argument '(\w+)' but instead found type '(.+?)'"
+)
+_TYPE_NAMES = {"Tensor": "a tensor", "float": "a number", "int": "an integer", "bool": "a bool"}
+
+
+# Operators take an option's position in its list. TorchScript cannot read lists that are globals.
+def formats() -> list[str]:
+    return ["xyxy", "xywh", "cxcywh", "cxcywhr", "xyzxyz"]
+
+
+def metrics() -> list[str]:
+    return ["iou", "ios", "diou", "giou", "ciou", "iof"]
+
+
+def option_number(name: str, value: str, choices: list[str]) -> int:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, got '{value}'")
+    return choices.index(value)
+
+
+def metric_number(metric: str) -> int:
+    return 0 if metric == "iou" else option_number("metric", metric, metrics())
+
+
+def format_number(fmt: str, boxes: Tensor, name: str = "boxes") -> int:
+    """The number of `fmt`, in either letter case. Refuses boxes that name another format."""
+    number = 0
+    if fmt != "xyxy":
+        is_known = isinstance(fmt, str) and fmt.lower() in formats()
+        number = option_number("fmt", fmt.lower() if is_known else fmt, formats())
+    if not torch.jit.is_scripting():  # noqa: SIM102, since TorchScript skips only this exact form.
+        if type(boxes) is not Tensor:
+            _check_named_format(name, boxes, formats()[number])
+    return number
+
+
+def _check_named_format(name: str, boxes: Any, fmt: str) -> None:
+    """Torchvision's BoundingBoxes have an enum called `format`. Torchvision may be absent."""
+    named = getattr(boxes, "format", None)
+    if isinstance(named, enum.Enum) and named.name.lower() != fmt:
+        raise ValueError(
+            f"{name} are BoundingBoxes in format {named.name}, but fmt is '{fmt}'. "
+            "Pass their format as fmt, or convert them."
+        )
+
+
+def call(operator: Any, arguments: tuple[Any, ...]) -> Any:
+    """Calls an operator. An argument of the wrong type is named, without the operator's schema."""
+    try:
+        return operator(*arguments)
+    except RuntimeError as error:
+        mismatch = _WRONG_TYPE.search(str(error))
+        if mismatch is None:
+            raise
+    expected, name, found = mismatch.groups()
+    raise ValueError(
+        f"{name} must be {_in_words(expected)}, got {found.replace('NoneType', 'None')}"
+    )
+
+
+def _in_words(schema_type: str) -> str:
+    if schema_type.startswith("Optional["):
+        return _in_words(schema_type.removeprefix("Optional[").removesuffix("]")) + " or None"
+    return _TYPE_NAMES.get(schema_type, schema_type)
