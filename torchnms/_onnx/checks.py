@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import torch
 
-from .._functions import formats, metrics
+from .._arguments import formats, metrics
 from .graph import Value
 
 _NO_CAP = 2**31 - 1
