@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+import pytest
 import torch
 from onnx import helper, numpy_helper
 
@@ -148,3 +149,5 @@ class Route:
 
 
 ROUTES = [Route(dynamo, dynamic) for dynamo in (True, False) for dynamic in (False, True)]
+every_route = pytest.mark.parametrize("route", ROUTES, ids=str)
+either_exporter = pytest.mark.parametrize("dynamo", [True, False], ids=["dynamo", "torchscript"])

@@ -10,9 +10,16 @@ from benchmarks import onnx_suite
 
 from .cases import ODD
 from .models import Batched, Flat, inputs
-from .onnx_tools import ROUTES, Calling, check_model, export, feed, runtimes, with_scrambled_ties
-
-every_route = pytest.mark.parametrize("route", ROUTES, ids=str)
+from .onnx_tools import (
+    Calling,
+    check_model,
+    either_exporter,
+    every_route,
+    export,
+    feed,
+    runtimes,
+    with_scrambled_ties,
+)
 
 
 def spoiled(example, seed):
@@ -182,15 +189,130 @@ def test_no_topk_asks_for_more_than_max_candidates(route):
         assert max(count.item() for count in run(feed(model, example))) == 3840
 
 
-@pytest.mark.parametrize("dynamo", [True, False])
+@either_exporter
 def test_a_static_count_of_zero(dynamo):
-    def detect(boxes, scores, labels):
+    def detect(boxes, scores, head_boxes, head_scores, empty_list):
         return (
-            torchnms.nms(boxes[0], scores[0, :, 0], 0.5, labels[0]),
-            torchnms.nms_padded(boxes, scores[..., 0], 0.5, 3),
-            torchnms.multiclass_nms(boxes, scores, 0.5, 0.1, 3, multi_label=False),
-            torchnms.box_iou(boxes, torch.ones(2, 4)),
+            torchnms.nms(boxes, scores, 0.5, scores),
+            torchnms.nms_padded(empty_list, scores, 0.5, 3),
+            torchnms.multiclass_nms(head_boxes, head_scores, 0.5, 0.1, 3, multi_label=False),
+            torchnms.box_iou(head_boxes, torch.ones(2, 4)),
+            torchnms.box_iou(torch.ones(2, 4), empty_list),
         )
 
-    example = inputs(Batched, 0)
+    example = (*inputs(Flat, 0)[:2], *inputs(Batched, 0)[:2], torch.tensor([]))
     check_model(export(Calling(detect).eval(), example, dynamo), detect, [example])
+
+
+@either_exporter
+def test_caps_of_zero(dynamo):
+    def detect(boxes, scores):
+        return (
+            torchnms.nms_padded(boxes, scores[..., 0], 0.5, 0),
+            torchnms.multiclass_nms(boxes, scores, 0.5, 0.1, 3, max_candidates=0),
+        )
+
+    example = inputs(Batched, 9)[:2]
+    check_model(export(Calling(detect).eval(), example, dynamo), detect, [example])
+
+
+def test_caps_that_follow_a_dynamic_shape():
+    def detect(boxes, scores):
+        count = boxes.shape[1]
+        return torchnms.multiclass_nms(
+            boxes, scores, 0.5, 0.1, count // 2, max_per_class=count // 5, max_candidates=count
+        )
+
+    examples = [inputs(Batched, count)[:2] for count in (40, 90, 3)]
+    check_model(export(Calling(detect).eval(), examples[0], True, 2), detect, examples)
+
+
+@every_route
+@pytest.mark.parametrize("multi_label", [True, False])
+def test_a_threshold_for_each_class_with_shared_boxes(multi_label, route):
+    """The scores are tenths, which are not above the same tenth once that is rounded to float32."""
+    choices = torch.tensor([[0.1, 0.7, 0.3], [torch.nan, -torch.inf, 0.6]], dtype=torch.float64)
+    examples = [
+        (boxes[:, :, None], scores.round(decimals=1), thresholds)
+        for boxes, scores, _ in examples_for(Batched)
+        for thresholds in choices
+    ]
+
+    def detect(boxes, scores, thresholds):
+        options = {"multi_label": multi_label, "class_thresholds": thresholds}
+        return torchnms.multiclass_nms(boxes, scores, 0.5, None, 99, max_candidates=120, **options)
+
+    route.check(detect, examples, leading_axes=2)
+
+
+@every_route
+def test_bool_labels_and_two_leading_dimensions(route):
+    examples = [
+        (
+            boxes.unflatten(0, (-1, 2)),
+            scores[..., 0].unflatten(0, (-1, 2)),
+            labels.unflatten(0, (-1, 2)) > 0,
+        )
+        for boxes, scores, labels in (inputs(Batched, 30, 4), inputs(Batched, 9, 6))
+    ]
+
+    def detect(boxes, scores, labels):
+        return (
+            torchnms.nms_padded(boxes, scores, 0.5, 12, labels),
+            torchnms.box_iou(boxes, boxes[0].flip(1), "cxcywh", aligned=True),
+        )
+
+    route.check(detect, examples, leading_axes=3)
+
+
+def integer_scene(count, fmt, dtype, scale=1, shift=0):
+    """Small whole boxes, so that many overlaps equal the threshold, then scaled and moved."""
+    generator = torch.Generator().manual_seed(count)
+    places = torch.randint(12, (count, 2), generator=generator) * scale + shift
+    sides = torch.randint(-1, 9, (count, 2), generator=generator) * scale
+    if scale > 1:  # Overlaps now miss the threshold by about as much as float32 rounds.
+        sides += torch.randint(-1, 2, (count, 2), generator=generator)
+    boxes = torch.cat([places, places + sides if fmt == "xyxy" else sides], 1)
+    _, scores, labels = inputs(Flat, count)
+    return boxes.to(dtype), scores, labels
+
+
+@every_route
+@pytest.mark.parametrize(
+    ("dtype", "fmt", "far", "threshold"),
+    [(torch.int32, "xyxy", -2_000_000_000, 0.5), (torch.int64, "cxcywh", 1_700_000_000_000, 1 / 3)],
+    ids=["int32", "int64"],
+)
+def test_integer_boxes_far_from_the_origin(dtype, fmt, far, threshold, route):
+    near = integer_scene(200, fmt, dtype)
+    examples = [near] + [
+        integer_scene(count, fmt, dtype, shift=shift)
+        for count in (200, 33, 1, 0)
+        for shift in (far, 500_000_001)
+    ]
+    if dtype == torch.int32:  # These boxes lie 2^32 apart, give or take their size.
+        boxes = torch.cat([near[0][:100] + (2**31 - 21), near[0][100:] - (2**31 - 1)])
+        examples.append((boxes, *near[1:]))
+    large = [integer_scene(200, fmt, dtype, scale, far) for scale in (5001, 2**23 + 1, 2**25 + 1)]
+
+    def detect(boxes, scores, labels):
+        return (
+            torchnms.nms(boxes, scores, threshold, labels, max_output=120, fmt=fmt),
+            torchnms.box_iou(boxes, boxes, fmt),
+        )
+
+    route.check(detect, examples, large)
+
+
+@either_exporter
+def test_integer_boxes_in_a_head_and_beside_float_boxes(dynamo):
+    def detect(boxes, scores, floats):
+        found = torchnms.multiclass_nms(boxes[None], scores[None, :, None], 0.5, None, 3)
+        return found, torchnms.box_iou(floats, boxes)
+
+    boxes = torch.tensor([[0, 0, 10, 10], [1, 0, 11, 10]])
+    near = (boxes, torch.tensor([0.9, 0.8]), torch.tensor([[0.0, 0, 8, 8]]))
+    far = (boxes + 500_000_000, near[1], near[2])
+    far_floats = (*far[:2], near[2] * 4 + 500_000_000)
+    assert detect(*far)[0].counts == 1
+    check_model(export(Calling(detect).eval(), near, dynamo), detect, [near, far], [far_floats])

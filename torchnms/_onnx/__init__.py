@@ -18,9 +18,9 @@ The graph must be right in runtimes that depart from the ONNX specification in t
 - TopK may return equal keys in any order, as OpenVINO's does. See `sorting`.
 - NonMaxSuppression may also suppress at an IoU equal to the threshold. See `suppression`.
 - A maximum may keep or drop NaN, so no reduction or sort is ever given one.
-- OpenVINO computes int64 in 32 bits and float64 in float32. It also divides and reduces integers in
-  float32. So no integer that the graph makes reaches 2^31, and none that it divides or reduces
-  exceeds 2^24.
+- OpenVINO computes int64 in 32 bits and float64 in float32. It also takes integers through float32
+  in Div, Mod, Where and reductions. So no integer that the graph makes reaches 2^31, and none that
+  it gives to those nodes exceeds 2^24.
 - OpenVINO crashes, or returns wrong values, if it can tell while compiling that a tensor is empty.
   So an empty argument and a cap of 0 are made to look as if they depended on the data.
 """

@@ -15,7 +15,7 @@ from functools import cached_property
 import torch
 
 from .graph import Value, concat
-from .scores import or_lowest
+from .scores import lowest
 from .sorting import dense_ranks, falling_order, rising_order
 
 
@@ -44,7 +44,7 @@ class Groups:
 
 
 def changes(values: Value) -> Value:
-    """Where an integer vector differs from the entry before. None is negative, so the first does."""
+    """Where a vector of numbers from 0 up differs from its entry before. The first always does."""
     previous = concat([values.graph.constant([-1]), values], 0).slice(0, 0, -1)
     return ~values.equals(previous)
 
@@ -57,7 +57,7 @@ class Candidates:
     image: Value  # [K]
     anchor: Value  # [K]
     score: Value  # [K]
-    label: Value | None = None  # [K]: a number from 0, which tells an image's labels apart.
+    label: Value  # [K]: a number from 0 up, which tells an image's labels apart.
 
     @cached_property
     def counts(self) -> Value:
@@ -85,10 +85,8 @@ class Candidates:
         return self.table > -1
 
     def _at(self, positions: Value) -> Candidates:
-        label = None if self.label is None else self.label[positions]
-        return Candidates(
-            self.images, self.image[positions], self.anchor[positions], self.score[positions], label
-        )
+        fields = (self.image, self.anchor, self.score, self.label)
+        return Candidates(self.images, *(field[positions] for field in fields))
 
     def retained(self, mask: Value) -> Candidates:
         """Those for which a mask [K] is true."""
@@ -101,13 +99,12 @@ class Candidates:
 
     def best(self, most: Value) -> Candidates:
         """The best so many of each image, in their present order. No TopK here asks for more."""
-        scores = or_lowest(self.score[self.table], self.filled)
+        scores = padded(self.score, lowest(self.score.dtype), self.table)
         # TopK gives the last score that makes the cut. Scores equal to that one go by position.
-        # The first column serves only when `most` is 0, and then nothing that it lets in stays.
-        top, _ = scores.topk(most.minimum(scores.size(1)), largest=True)
-        top = concat([scores.slice(1, 0, 1), top], 1)
+        at_least_one = most.where(most > 0, 1)
+        top, _ = scores.topk(at_least_one.minimum(scores.size(1)), largest=True)
         cut = top.slice(1, -1, top.size(1))
-        better = (scores > cut) & (most > 0)
+        better = scores > cut
         tied = scores.equals(cut) & self.filled
         places = better.count(1).unsqueeze(1) + tied.to(torch.int64).cumsum(1)
         chosen = better | (tied & ~(places > most))
@@ -122,14 +119,14 @@ class Candidates:
     def groups(self, by_label: bool, among: Value | None = None) -> Groups:
         """Groups ranked candidates by image and label, or by image. `among` [K] selects some."""
         table = self.table
-        if by_label and self.label is not None:
+        if by_label:
             table = table.gather(1, rising_order(self.label[table], self.filled))
         selected = table > -1
         if among is not None:
             selected = selected & among[table]
         members = _listed(table, selected)
         starts = changes(self.image[members])
-        if by_label and self.label is not None:
+        if by_label:
             starts = starts | changes(self.label[members])
         return Groups(members, starts)
 
@@ -154,5 +151,6 @@ def _listed(table: Value, selected: Value) -> Value:
 
 def padded(values: Value, filler: float | list[float], table: Value) -> Value:
     """Indexes a list by a table, and gives `filler` for each -1."""
-    last = values.graph.constant([filler], values.dtype)
-    return concat([values, last], 0)[table]
+    # With one filler, the TorchScript exporter would try to read it as a size, and fail on -inf.
+    fillers = values.graph.constant([filler, filler], values.dtype)
+    return concat([values, fillers], 0)[table]

@@ -13,6 +13,8 @@ from .checks import unsupported
 from .graph import ONNX_TYPES, Graph, LoopBody, Value
 from .operators import LOWERINGS
 
+_TORCH_TYPES = {number: dtype for dtype, number in ONNX_TYPES.items()}
+
 
 class _ExporterGraph(Graph):
     def translate(self, name: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -37,30 +39,29 @@ class DynamoGraph(_ExporterGraph):
     """For the default exporter, which records the calls that are made to onnxscript's operators."""
 
     opset = 18  # The exporter converts the finished graph to the opset that the user asked for.
-    _TORCH_TYPES = {number: dtype for dtype, number in ONNX_TYPES.items()}  # noqa: RUF012
     _serial_numbers = itertools.count()
 
     def __init__(self) -> None:
         import onnxscript  # The other exporter works without it.
 
         self.ir = onnxscript.ir
-        self.recorded_operators = onnxscript.opset18
+        self.onnxscript = onnxscript
         self.body_nodes: list[Any] | None = None  # This is a list while a loop's body is built.
 
     def argument(self, parameter: torch.Argument, given: Any) -> Any:
-        if not isinstance(given, self.ir.Value):
+        if given is None or isinstance(given, int | float):
             return given
-        if given.dtype not in self._TORCH_TYPES:
+        if given.dtype not in _TORCH_TYPES:
             raise unsupported(f"{parameter.name} of dtype {given.dtype}")
         shape = tuple(size if isinstance(size, int) else None for size in given.shape)
-        return _argument(Value(self, given, self._TORCH_TYPES[given.dtype], shape), shape)
+        return _argument(Value(self, given, _TORCH_TYPES[given.dtype], shape), shape)
 
     def add_node(self, kind: str, inputs: list[Any], outputs: int, **attributes: Any) -> list[Any]:
         for key, attribute in attributes.items():
             if isinstance(attribute, np.ndarray):
                 attributes[key] = self.ir.tensor(attribute)
         if self.body_nodes is None:
-            results = getattr(self.recorded_operators, kind)(*inputs, **attributes)
+            results = getattr(self.onnxscript.opset18, kind)(*inputs, **attributes)
             return [results] if outputs == 1 else list(results)
         results = [self._body_value() for _ in range(outputs)]
         self.body_nodes.append(self.ir.node(kind, inputs, attributes, outputs=results))
@@ -75,22 +76,24 @@ class DynamoGraph(_ExporterGraph):
         handle.shape = self.ir.Shape([None] * rank)
         return handle
 
-    def loop(self, most: Value, start: Value, carried: list[Value], body: LoopBody) -> list[Value]:
+    def loop(self, most: Value, start: Value, state: Value, body: LoopBody) -> Value:
         step = self._declared(self._body_value(), torch.int64, 0)
         condition = self._declared(self._body_value(), torch.bool, 0)
-        inputs = [self._declared(self._body_value(), value.dtype, 1) for value in carried]
+        before = self._declared(self._body_value(), state.dtype, 1)
         nodes = self.body_nodes = []
-        go_on, updated = body(*_rebound(carried, inputs))
+        go_on, after = body(Value(self, before, state.dtype))
         self.body_nodes = None
-        outputs = [self._declared(value.handle, value.dtype, 1) for value in updated]
+        self._declared(go_on.handle, torch.bool, 0)
+        self._declared(after.handle, state.dtype, 1)
         subgraph = self.ir.Graph(
-            [step, condition, *inputs],
-            [self._declared(go_on.handle, torch.bool, 0), *outputs],
-            nodes=nodes,
-            name="boxnms_loop",
+            [step, condition, before], [go_on.handle, after.handle], nodes=nodes, name="boxnms_loop"
         )
-        handles = [value.handle for value in (most, start, *carried)]
-        return _rebound(carried, self.add_node("Loop", handles, len(carried), body=subgraph))
+        # Given by position, the first two inputs would also be recorded among the variadic ones.
+        record_loop = self.onnxscript.values.Op(self.onnxscript.opset18, "Loop")
+        result = record_loop(
+            M=most.handle, cond=start.handle, v_initial=[state.handle], body=subgraph
+        )
+        return Value(self, result, state.dtype)
 
 
 class TorchScriptGraph(_ExporterGraph):
@@ -132,30 +135,26 @@ class TorchScriptGraph(_ExporterGraph):
     def _declared(handle: Any, dtype: torch.dtype, rank: int) -> Any:
         return handle.setType(torch.TensorType.get().with_dtype(dtype).with_sizes([None] * rank))
 
-    def loop(self, most: Value, start: Value, carried: list[Value], body: LoopBody) -> list[Value]:
-        handles = [value.handle for value in (most, start, *carried)]
-        results = self.add_node("Loop", handles, len(carried))
-        block = results[0].node().addBlock()
-        self._declared(block.addInputToBlock(), torch.int64, 0)  # The number of the step.
-        self._declared(block.addInputToBlock(), torch.bool, 0)  # Whether to go on.
-        inputs = [self._declared(block.addInputToBlock(), value.dtype, 1) for value in carried]
+    def loop(self, most: Value, start: Value, state: Value, body: LoopBody) -> Value:
+        result = self.node("Loop", state.dtype, most, start, state)
+        self._declared(result.handle, state.dtype, 1)
+        block = result.handle.node().addBlock()
+        self._declared(block.addInputToBlock(), torch.int64, 0)  # This is the number of the step.
+        self._declared(block.addInputToBlock(), torch.bool, 0)  # This is whether to go on.
+        before = self._declared(block.addInputToBlock(), state.dtype, 1)
         outer_context = self.context
         self.context = dataclasses.replace(outer_context, block=block)
-        go_on, updated = body(*_rebound(carried, inputs))
+        go_on, after = body(Value(self, before, state.dtype))
         self.context = outer_context
-        for value in (go_on, *updated):
-            block.registerOutput(value.handle)
-        for result, value in zip(results, carried, strict=True):
-            self._declared(result, value.dtype, 1)
-        return _rebound(carried, results)
+        block.registerOutput(go_on.handle)
+        block.registerOutput(after.handle)
+        return result
 
 
 def _argument(value: Value, reported_shape: Sequence[int | None]) -> Value:
     """Hides that a tensor is empty. See Note [What a runtime may do]."""
-    return value.with_hidden_shape() if 0 in reported_shape else value
-
-
-def _rebound(values: list[Value], handles: list[Any]) -> list[Value]:
-    """Values of the same dtypes that stand for other handles."""
-    pairs = zip(values, handles, strict=True)
-    return [Value(value.graph, handle, value.dtype) for value, handle in pairs]
+    if 0 not in reported_shape:
+        return value
+    # OpenVINO drops the reshaping of a vector into a vector, so an axis is added for it.
+    hidden = value.unsqueeze(0).with_hidden_shape()[0]
+    return dataclasses.replace(value, handle=hidden.handle)

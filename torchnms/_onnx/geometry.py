@@ -66,9 +66,17 @@ def iou(boxes1: Value, boxes2: Value, fmt: str) -> Value:
     ).area()
     union = (first.area_or_nan() + second.area_or_nan()) - intersection
     divisor = union.where(~union.equals(0), 1)  # An empty union has an empty intersection.
-    # OpenVINO replaces a division by a product with the reciprocal, which rounds differently. It
-    # spares a quotient on which a shape depends.
-    return (intersection / divisor).with_hidden_shape().to(torch.float32)
+    return _exact_quotient(intersection, divisor).to(torch.float32)
+
+
+def _exact_quotient(dividend: Value, divisor: Value) -> Value:
+    """Divides values that are not negative, in a way that OpenVINO leaves alone.
+
+    OpenVINO multiplies by the reciprocal instead, which rounds differently, unless a shape depends
+    on the quotient. The `abs` changes no value. Without it the exporter would know the shape from
+    the operator's own, and remove that dependence.
+    """
+    return abs((dividend / divisor).with_hidden_shape())
 
 
 def _moved_to_origin(boxes1: Value, boxes2: Value, fmt: str) -> tuple[Value, Value]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -34,8 +34,8 @@ _NUMPY_TYPES = {torch.int64: np.int64, torch.float32: np.float32, torch.float64:
 # The opset from which each of these nodes takes its axes as an input, and not as an attribute.
 _AXES_ARE_AN_INPUT_FROM = {"Unsqueeze": 13, "ReduceSum": 13, "ReduceMax": 18}
 
-# Takes the values that a loop carries. Returns whether to go on, and their next values.
-LoopBody = Callable[..., tuple["Value", Sequence["Value"]]]
+# Takes a loop's state. Returns whether to go on, and the next state.
+LoopBody = Callable[["Value"], tuple["Value", "Value"]]
 
 
 class Graph(ABC):
@@ -48,8 +48,8 @@ class Graph(ABC):
         """Adds a node, and returns its outputs. An attribute is an integer, a list or an array."""
 
     @abstractmethod
-    def loop(self, most: Value, start: Value, carried: list[Value], body: LoopBody) -> list[Value]:
-        """Runs `body` at most `most` times, if `start` is true. Each carried value is a vector."""
+    def loop(self, most: Value, start: Value, state: Value, body: LoopBody) -> Value:
+        """Applies `body` to a vector up to `most` times, or not at all if `start` is false."""
 
     def node(self, kind: str, dtype: torch.dtype, *inputs: Value, **attributes: Any) -> Value:
         """Adds a node that has one output, of the given dtype."""
@@ -192,8 +192,7 @@ class Value:
 
     def with_hidden_shape(self) -> Value:
         """The same value, with sizes that a runtime learns only when the graph runs."""
-        hidden = self.reshape(self.shape() + self.hidden_zero())
-        return replace(self, handle=hidden.handle)
+        return self.reshape(self.shape() + self.hidden_zero())
 
     # Indexing
 

@@ -1,7 +1,9 @@
-"""One function for each operator, with the arguments of its schema. The rules are in docs/api.md."""
+"""One function for each operator, with its schema's arguments. The rules are in docs/api.md."""
 
 from collections.abc import Callable
 from typing import Any
+
+import torch
 
 from . import checks
 from .candidates import Candidates, padded
@@ -92,14 +94,16 @@ def _nms_of_images(
     passing = above(values, score_threshold).reshape(graph.vector(images, anchors))
     image, anchor = _true_entries(passing)
     rows = image * anchors + anchor
-    found = Candidates(images, image, anchor, values[rows])
+    no_labels = graph.full(rows.shape(), 0, torch.int64)
+    found = Candidates(images, image, anchor, values[rows], no_labels)
     if labels is not None:
         checks.check_shape("labels", labels, boxes.known_shape[:-1])
         found = found.with_labels(comparable(labels).rows_of()[rows])
 
     found = found.ranked()
     found_boxes = boxes.rows_of(4)[found.image * anchors + found.anchor]
-    return found.retained(kept_by_nms(found, found_boxes, fmt, True, iou_threshold, most))
+    by_label = labels is not None
+    return found.retained(kept_by_nms(found, found_boxes, fmt, by_label, iou_threshold, most))
 
 
 def multiclass_nms(
@@ -195,7 +199,7 @@ def _best_classes(
     """The candidates of `multi_label=False`. Only anchors that have one are searched for it."""
     image, anchor = _true_entries(above(scores, threshold).any(2))
     rows = _anchor_rows(scores, image, anchor)
-    label = best_class(rows, above(rows, None))
+    label = best_class(rows, threshold)
     score = rows.gather(1, label.unsqueeze(1)).rows_of()
     found = Candidates(scores.size(0), image, anchor, score, label)
     if class_mask is not None:

@@ -17,10 +17,9 @@ def comparable(values: Value) -> Value:
     return values.to(torch.float32)
 
 
-def or_lowest(scores: Value, present: Value) -> Value:
-    """The scores where they are present, and elsewhere a value that exceeds no score."""
-    lowest = -math.inf if scores.dtype.is_floating_point else torch.iinfo(torch.int64).min
-    return scores.where(present, lowest)
+def lowest(dtype: torch.dtype) -> float:
+    """A value that exceeds no comparable score."""
+    return -math.inf if dtype.is_floating_point else torch.iinfo(torch.int64).min
 
 
 def above(scores: Value, threshold: Value | float | None) -> Value:
@@ -38,15 +37,18 @@ def above(scores: Value, threshold: Value | float | None) -> Value:
     return (rounded > limit) | (rounded.equals(limit) & (excess > 0))
 
 
-def best_class(scores: Value, passing: Value) -> Value:
+def best_class(scores: Value, threshold: float | None) -> Value:
     """The column [R] of the best score in each row of [R, C], and the lowest column on a tie.
 
-    Each row must have a score that passes.
+    Each row must have a score above the threshold.
     """
+    without_nan = scores
     if scores.dtype.is_floating_point:
-        best = or_lowest(scores, passing).amax(1).unsqueeze(1)
-    else:  # Unlike ReduceMax, TopK is exact for large integers in every runtime.
-        best, _ = scores.topk(1, largest=True)
+        without_nan = scores.where(above(scores, threshold), -math.inf)
+    if scores.dtype.is_floating_point and threshold is not None:
+        best = without_nan.amax(1).unsqueeze(1)
+    else:  # TopK is slower, but OpenVINO's ReduceMax is wrong for large integers and for -inf.
+        best, _ = without_nan.topk(1, largest=True)
     # ArgMax would leave ties to the runtime. So lower columns get greater weights.
     classes = scores.size(1)
     weights = (classes - scores.graph.arange(classes)).to(torch.float32)

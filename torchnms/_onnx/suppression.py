@@ -13,8 +13,6 @@ Loop decides instead, with the arithmetic of `box_iou`. The graph has both ways,
 not needed is given no boxes.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 
@@ -24,6 +22,9 @@ from .graph import Value
 
 # Float32 holds 24 bits. Corners may be halves, intersections quarters, and a union is two areas.
 _EXACT_BELOW = 2.0**21
+
+# What the Loop knows of a box.
+_UNDECIDED, _KEPT, _SUPPRESSED = range(3)
 
 
 def kept_by_nms(
@@ -122,16 +123,16 @@ def _select_by_loop(groups: Groups, boxes: Value, fmt: str, threshold: float, mo
     member_boxes = boxes[groups.members]
     group_of_member = groups.number
 
-    def step(undecided: Value, kept: Value) -> tuple[Value, Sequence[Value]]:
+    def step(fates: Value) -> tuple[Value, Value]:
+        undecided = fates.equals(_UNDECIDED).true_positions()
         remaining = Groups(undecided, changes(group_of_member[undecided]))
-        leaders = undecided[remaining.first]
-        overlaps = iou(member_boxes[leaders[remaining.number]], member_boxes[undecided], fmt)
-        decided = remaining.starts | (overlaps > threshold)
-        undecided = undecided[(~decided).true_positions()]
-        kept = kept.scatter(0, leaders, graph.full(leaders.shape(), 1, torch.int64))
-        return undecided.size(0) > 0, [undecided, kept]
+        leader = undecided[remaining.first][remaining.number]
+        overlaps = iou(member_boxes[leader], member_boxes[undecided], fmt)
+        new_fates = graph.constant(_SUPPRESSED).where(overlaps > threshold, _UNDECIDED)
+        new_fates = graph.constant(_KEPT).where(remaining.starts, new_fates)
+        go_on = new_fates.equals(_UNDECIDED).count(0) > 0
+        return go_on, fates.scatter(0, undecided, new_fates)
 
-    count = groups.members.size(0)
-    nothing_kept = graph.full(graph.vector(count), 0, torch.int64)
-    _, kept = graph.loop(most, count > 0, [graph.arange(count), nothing_kept], step)
-    return groups.members[(kept > 0).true_positions()]
+    all_undecided = graph.full(groups.members.shape(), _UNDECIDED, torch.int64)
+    fates = graph.loop(most, groups.members.size(0) > 0, all_undecided, step)
+    return groups.members[fates.equals(_KEPT).true_positions()]
