@@ -51,6 +51,7 @@ def test_a_scripted_module(module, model):
     ("dynamo", "options"),
     [
         (False, {"opset_version": 11}),
+        (False, {"opset_version": 12}),
         (False, {"opset_version": 13}),
         (False, {"opset_version": 17, "do_constant_folding": False}),
         (True, {"opset_version": 17}),

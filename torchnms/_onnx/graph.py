@@ -232,7 +232,8 @@ class Value:
         return self._along("ReduceMax", axis, keepdims=0)
 
     def any(self, axis: int) -> Value:
-        narrowest = torch.uint8 if self.graph.opset >= 12 else torch.int32
+        # OpenVINO takes uint8 here only from opset 13.
+        narrowest = torch.uint8 if self.graph.opset >= 13 else torch.int32
         return self.to(narrowest).amax(axis).to(torch.bool)
 
     def greatest(self) -> Value:

@@ -85,17 +85,20 @@ def _nms_of_images(
     checks.check_iou_threshold(iou_threshold)
     checks.check_scores(scores, boxes.known_shape[:-1], score_threshold)
     graph = boxes.graph
+    values = comparable(scores)
+    entries = above(values, score_threshold).nonzero()
+    anchor = entries[-1]
     anchors = scores.size(-1)
+    # The leading dimensions are numbered as one list of images.
+    image = graph.full(anchor.shape(), 0, torch.int64)
     images = graph.constant(1)
     for axis in range(len(scores.known_shape) - 1):
+        image = image * scores.size(axis) + entries[axis]
         images = images * scores.size(axis)
 
-    values = comparable(scores).rows_of()
-    passing = above(values, score_threshold).reshape(graph.vector(images, anchors))
-    image, anchor = _true_entries(passing)
     rows = image * anchors + anchor
     no_labels = graph.full(rows.shape(), 0, torch.int64)
-    found = Candidates(images, image, anchor, values[rows], no_labels)
+    found = Candidates(images, image, anchor, values.rows_of()[rows], no_labels)
     if labels is not None:
         checks.check_shape("labels", labels, boxes.known_shape[:-1])
         found = found.with_labels(comparable(labels).rows_of()[rows])
@@ -170,8 +173,8 @@ def _true_entries(mask: Value) -> tuple[Value, Value]:
 
 def _anchor_rows(head: Value, image: Value, anchor: Value) -> Value:
     """The rows [R, C] of a head [B, A, C] for the given anchors."""
-    rows_shape = head.graph.vector(head.size(0) * head.size(1), head.size(2))
-    return head.reshape(rows_shape)[image * head.size(1) + anchor]
+    indices = concat([image.unsqueeze(1), anchor.unsqueeze(1)], 1)
+    return head.graph.node("GatherND", head.dtype, head, indices)
 
 
 def _every_class(
