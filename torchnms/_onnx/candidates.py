@@ -40,7 +40,7 @@ class Groups:
     def place(self) -> Value:
         """How many members of its group come before each member, [M]."""
         positions = self.members.graph.arange(self.members.size(0))
-        return positions - self.first[self.number]
+        return positions - self.first.at(self.number)
 
 
 def changes(values: Value) -> Value:
@@ -50,14 +50,11 @@ def changes(values: Value) -> Value:
 
 
 @dataclass(frozen=True)
-class Candidates:
-    """See Note [Lists and tables]."""
+class Layout:
+    """Where each image's candidates are in a list. See Note [Lists and tables]."""
 
     images: Value  # The scalar B.
-    image: Value  # [K]
-    anchor: Value  # [K]
-    score: Value  # [K]
-    label: Value  # [K]: a number from 0 up, which tells an image's labels apart.
+    image: Value  # [K]: each candidate's image, in rising order.
 
     @cached_property
     def counts(self) -> Value:
@@ -66,9 +63,9 @@ class Candidates:
         starts = changes(self.image).true_positions()
         ends = concat([starts, self.image.shape()], 0).slice(0, 1, starts.size(0) + 1)
         zeros = graph.full(graph.vector(self.images), 0, torch.int64)
-        return zeros.scatter(0, self.image[starts], ends - starts)
+        return zeros.scatter(0, self.image.at(starts), ends - starts)
 
-    def table_of_width(self, width: Value | int) -> Value:
+    def table_of_width(self, width: Value) -> Value:
         """Each image's first so many candidates."""
         columns = self.counts.graph.arange(width)
         starts = self.counts.cumsum(0) - self.counts
@@ -84,50 +81,65 @@ class Candidates:
         """Which entries of the table are candidates."""
         return self.table > -1
 
-    def _at(self, positions: Value) -> Candidates:
-        fields = (self.image, self.anchor, self.score, self.label)
-        return Candidates(self.images, *(field[positions] for field in fields))
+
+@dataclass(frozen=True)
+class Candidates:
+    layout: Layout
+    anchor: Value  # [K]
+    score: Value  # [K]
+    label: Value  # [K]: a number from 0 up, which tells an image's labels apart.
+
+    def _at(self, positions: Value, layout: Layout) -> Candidates:
+        fields = (self.anchor, self.score, self.label)
+        return Candidates(layout, *(field.at(positions) for field in fields))
+
+    def _subset(self, positions: Value) -> Candidates:
+        return self._at(positions, Layout(self.layout.images, self.layout.image.at(positions)))
 
     def retained(self, mask: Value) -> Candidates:
         """Those for which a mask [K] is true."""
-        return self._at(mask.true_positions())
+        return self._subset(mask.true_positions())
 
     def with_labels(self, labels: Value) -> Candidates:
         """Numbers labels [K], which may have any values."""
-        numbers = dense_ranks(labels[self.table])
-        return replace(self, label=_listed(numbers, self.filled))
+        numbers = dense_ranks(labels[self.layout.table])
+        return replace(self, label=_listed(numbers, self.layout.filled))
 
     def best(self, most: Value) -> Candidates:
-        """The best so many of each image, in their present order. No TopK here asks for more."""
-        scores = padded(self.score, lowest(self.score.dtype), self.table)
+        """The best so many of each image, in their present order.
+
+        No TopK here asks for more than that, or for none of a table that has some.
+        """
+        scores = padded(self.score, lowest(self.score.dtype), self.layout.table)
         # TopK gives the last score that makes the cut. Scores equal to that one go by position.
         at_least_one = most.where(most > 0, 1)
         top, _ = scores.topk(at_least_one.minimum(scores.size(1)), largest=True)
         cut = top.slice(1, -1, top.size(1))
         better = scores > cut
-        tied = scores.equals(cut) & self.filled
+        tied = scores.equals(cut) & self.layout.filled
         places = better.count(1).unsqueeze(1) + tied.to(torch.int64).cumsum(1)
         chosen = better | (tied & ~(places > most))
-        return self._at(_listed(self.table, chosen))
+        return self._subset(_listed(self.layout.table, chosen))
 
     def ranked(self) -> Candidates:
         """Each image's candidates by falling score. Equal scores keep their present order."""
-        order = falling_order(self.score[self.table], self.filled)
-        table = self.table.gather(1, order)
-        return self._at(_listed(table, table > -1))
+        table = self.layout.table
+        table = table.gather(1, falling_order(self.score[table], self.layout.filled))
+        return self._at(_listed(table, table > -1), self.layout)
 
     def groups(self, by_label: bool, among: Value | None = None) -> Groups:
         """Groups ranked candidates by image and label, or by image. `among` [K] selects some."""
-        table = self.table
         if by_label:
-            table = table.gather(1, rising_order(self.label[table], self.filled))
-        selected = table > -1
+            table = self.layout.table
+            table = table.gather(1, rising_order(self.label[table], self.layout.filled))
+            members = _listed(table, table > -1)
+        else:
+            members = self.anchor.graph.arange(self.anchor.size(0))
         if among is not None:
-            selected = selected & among[table]
-        members = _listed(table, selected)
-        starts = changes(self.image[members])
+            members = members.at(among.at(members).true_positions())
+        starts = changes(self.layout.image.at(members))
         if by_label:
-            starts = starts | changes(self.label[members])
+            starts = starts | changes(self.label.at(members))
         return Groups(members, starts)
 
     def mask_of(self, positions: Value) -> Value:
@@ -140,13 +152,13 @@ class Candidates:
     def best_of_each_label(self, most: Value) -> Candidates:
         """The first so many ranked candidates of each label in each image."""
         groups = self.groups(by_label=True)
-        within_cap = groups.members[(groups.place < most).true_positions()]
+        within_cap = groups.members.at((groups.place < most).true_positions())
         return self.retained(self.mask_of(within_cap))
 
 
 def _listed(table: Value, selected: Value) -> Value:
     """The selected entries of a table, row after row."""
-    return table.rows_of()[selected.rows_of().true_positions()]
+    return table.rows_of().at(selected.rows_of().true_positions())
 
 
 def padded(values: Value, filler: float | list[float], table: Value) -> Value:

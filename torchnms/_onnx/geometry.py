@@ -20,7 +20,9 @@ class Corners(NamedTuple):
     bottom: Value
 
     def stacked(self) -> Value:
-        return concat([coordinate.unsqueeze(-1) for coordinate in self], -1)
+        """Vectors [K] as rows [K, 4]. Joining them along the last axis is slower in OpenVINO."""
+        columns = concat([coordinate.unsqueeze(0) for coordinate in self], 0)
+        return columns.graph.node("Transpose", columns.dtype, columns, perm=[1, 0])
 
     def area(self) -> Value:
         width = (self.right - self.left).maximum(0)

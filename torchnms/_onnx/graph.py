@@ -206,6 +206,10 @@ class Value:
     def gather(self, axis: int, indices: Value) -> Value:
         return self._apply("GatherElements", indices, axis=axis)
 
+    def at(self, positions: Value) -> Value:
+        """Indexes a vector by a vector. onnxruntime does this several times as fast as `take`."""
+        return self.gather(0, positions)
+
     def scatter(self, axis: int, indices: Value, updates: Value) -> Value:
         """No index may be repeated."""
         return self._apply("ScatterElements", indices, updates, axis=axis)

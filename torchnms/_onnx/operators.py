@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from . import checks
-from .candidates import Candidates, padded
+from .candidates import Candidates, Layout, padded
 from .geometry import iou
 from .graph import Value, concat
 from .scores import above, best_class, comparable
@@ -63,8 +63,8 @@ def nms_padded(
     boxes = checks.checked_boxes("boxes", boxes)
     most = checks.checked_cap("max_output", max_output, scores)
     kept = _nms_of_images(boxes, scores, iou_threshold, labels, score_threshold, most, format_name)
-    indices = padded(kept.anchor, -1, kept.table_of_width(most))
-    counts = kept.counts.minimum(most)
+    indices = padded(kept.anchor, -1, kept.layout.table_of_width(most))
+    counts = kept.layout.counts.minimum(most)
     if len(scores.known_shape) == 1:
         return indices[0], counts[0]
     batch_shape = scores.shape().slice(0, 0, -1)
@@ -98,13 +98,13 @@ def _nms_of_images(
 
     rows = image * anchors + anchor
     no_labels = graph.full(rows.shape(), 0, torch.int64)
-    found = Candidates(images, image, anchor, values.rows_of()[rows], no_labels)
+    found = Candidates(Layout(images, image), anchor, values.rows_of().at(rows), no_labels)
     if labels is not None:
         checks.check_shape("labels", labels, boxes.known_shape[:-1])
-        found = found.with_labels(comparable(labels).rows_of()[rows])
+        found = found.with_labels(comparable(labels).rows_of().at(rows))
 
     found = found.ranked()
-    found_boxes = boxes.rows_of(4)[found.image * anchors + found.anchor]
+    found_boxes = boxes.rows_of(4)[found.layout.image * anchors + found.anchor]
     by_label = labels is not None
     return found.retained(kept_by_nms(found, found_boxes, fmt, by_label, iou_threshold, most))
 
@@ -155,13 +155,13 @@ def multiclass_nms(
     if max_per_class is not None:
         kept = kept.best_of_each_label(most_per_class)
 
-    table = kept.table_of_width(most)
+    table = kept.layout.table_of_width(most)
     return (
         padded(_boxes_of(kept, boxes), [0, 0, 0, 0], table),
         padded(kept.score, 0, table).to(scores.dtype),
         padded(kept.label, -1, table),
         padded(kept.anchor, -1, table),
-        kept.counts.minimum(most),
+        kept.layout.counts.minimum(most),
     )
 
 
@@ -191,9 +191,9 @@ def _every_class(
         passing = passing & above(scores, class_thresholds)
     image, anchor = _true_entries(passing.any(2))
     row, label = _true_entries(_anchor_rows(passing, image, anchor))
-    image, anchor = image[row], anchor[row]
+    image, anchor = image.at(row), anchor.at(row)
     positions = (image * scores.size(1) + anchor) * scores.size(2) + label
-    return Candidates(scores.size(0), image, anchor, scores.rows_of()[positions], label)
+    return Candidates(Layout(scores.size(0), image), anchor, scores.rows_of().at(positions), label)
 
 
 def _best_classes(
@@ -204,7 +204,7 @@ def _best_classes(
     rows = _anchor_rows(scores, image, anchor)
     label = best_class(rows, threshold)
     score = rows.gather(1, label.unsqueeze(1)).rows_of()
-    found = Candidates(scores.size(0), image, anchor, score, label)
+    found = Candidates(Layout(scores.size(0), image), anchor, score, label)
     if class_mask is not None:
         found = found.retained(class_mask[found.label])
     if class_thresholds is not None:
@@ -214,7 +214,7 @@ def _best_classes(
 
 def _boxes_of(found: Candidates, boxes: Value) -> Value:
     """The candidates' boxes [K, 4], from [B, A, 4], [B, A, 1, 4] or [B, A, C, 4]."""
-    rows = found.image * boxes.size(1) + found.anchor
+    rows = found.layout.image * boxes.size(1) + found.anchor
     if len(boxes.known_shape) == 4:
         boxes_per_anchor = boxes.size(2)
         rows = rows * boxes_per_anchor + found.label.minimum(boxes_per_anchor - 1)

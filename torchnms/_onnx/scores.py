@@ -44,7 +44,7 @@ def best_class(scores: Value, threshold: float | None) -> Value:
     """
     without_nan = scores
     if scores.dtype.is_floating_point:
-        without_nan = scores.where(above(scores, threshold), -math.inf)
+        without_nan = scores.where(above(scores, None), -math.inf)
     if scores.dtype.is_floating_point and threshold is not None:
         best = without_nan.amax(1).unsqueeze(1)
     else:  # TopK is slower, but OpenVINO's ReduceMax is wrong for large integers and for -inf.

@@ -13,6 +13,8 @@ Loop decides instead, with the arithmetic of `box_iou`. The graph has both ways,
 not needed is given no boxes.
 """
 
+import math
+
 import numpy as np
 import torch
 
@@ -36,21 +38,19 @@ def kept_by_nms(
     """
     corners = corners_of(boxes.to(torch.float32), fmt)
     stacked = corners.stacked()
-    area = corners.area_or_nan()
+    area = corners.area()
     if boxes.dtype not in WIDE_INTEGERS:
-        has_area = area > 0
+        # A coordinate that is not finite makes the area 0, infinite or NaN.
+        has_area = (area > 0) & (area < math.inf)
         winners = _select_by_node(found.groups(by_label, has_area), stacked, threshold, most)
         return found.mask_of(winners) | ~has_area
 
-    # See Note [Integer boxes].
-    all_exact = (abs(stacked).greatest() < _EXACT_BELOW) & (
-        corners.area().greatest() < _EXACT_BELOW
-    )
-    for_loop = ~all_exact
-    contending = (area > 0) | for_loop
+    # See Note [Integer boxes]. Far out, a box may have an area that float32 does not show.
+    node_is_exact = (abs(stacked).greatest() < _EXACT_BELOW) & (area.greatest() < _EXACT_BELOW)
+    contending = (area > 0) | ~node_is_exact
     groups = found.groups(by_label, contending)
-    by_node = _select_by_node(_all_or_none(groups, all_exact), stacked, threshold, most)
-    by_loop = _select_by_loop(_all_or_none(groups, for_loop), boxes, fmt, threshold, most)
+    by_node = _select_by_node(_all_or_none(groups, node_is_exact), stacked, threshold, most)
+    by_loop = _select_by_loop(_all_or_none(groups, ~node_is_exact), boxes, fmt, threshold, most)
     return found.mask_of(by_node) | found.mask_of(by_loop) | ~contending
 
 
@@ -82,7 +82,7 @@ def _select_by_node(groups: Groups, corners: Value, threshold: float, most: Valu
     )
     group = selected.take(1, 0)
     place = selected.take(1, 2)
-    return groups.members[groups.first[group] + place]
+    return groups.members.at(groups.first.at(group) + place)
 
 
 def _non_max_suppression(boxes: Value, scores: Value, threshold: Value, most: Value) -> Value:
