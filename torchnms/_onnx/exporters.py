@@ -38,12 +38,13 @@ class _ExporterGraph(Graph):
 class DynamoGraph(_ExporterGraph):
     """For the default exporter, which records the calls that are made to onnxscript's operators."""
 
-    opset = 18  # The exporter converts the finished graph to the opset that the user asked for.
     _serial_numbers = itertools.count()
 
     def __init__(self) -> None:
         import onnxscript  # The other exporter works without it.
 
+        # The exporter converts the finished graph to the opset that the user asked for.
+        super().__init__(onnxscript.opset18.version)
         self.ir = onnxscript.ir
         self.onnxscript = onnxscript
         self.body_nodes: list[Any] | None = None  # This is a list while a loop's body is built.
@@ -76,7 +77,7 @@ class DynamoGraph(_ExporterGraph):
         handle.shape = self.ir.Shape([None] * rank)
         return handle
 
-    def loop(self, most: Value, start: Value, state: Value, body: LoopBody) -> Value:
+    def add_loop(self, most: Value, start: Value, state: Value, body: LoopBody) -> Value:
         step = self._declared(self._body_value(), torch.int64, 0)
         condition = self._declared(self._body_value(), torch.bool, 0)
         before = self._declared(self._body_value(), state.dtype, 1)
@@ -100,8 +101,8 @@ class TorchScriptGraph(_ExporterGraph):
     """For `dynamo=False`, which gives each symbolic function a context to add nodes to."""
 
     def __init__(self, context: Any) -> None:
+        super().__init__(context.opset)
         self.context = context
-        self.opset = context.opset
 
     def argument(self, parameter: torch.Argument, given: Any) -> Any:
         source = given.node()
@@ -135,7 +136,7 @@ class TorchScriptGraph(_ExporterGraph):
     def _declared(handle: Any, dtype: torch.dtype, rank: int) -> Any:
         return handle.setType(torch.TensorType.get().with_dtype(dtype).with_sizes([None] * rank))
 
-    def loop(self, most: Value, start: Value, state: Value, body: LoopBody) -> Value:
+    def add_loop(self, most: Value, start: Value, state: Value, body: LoopBody) -> Value:
         result = self.node("Loop", state.dtype, most, start, state)
         self._declared(result.handle, state.dtype, 1)
         block = result.handle.node().addBlock()

@@ -41,15 +41,25 @@ LoopBody = Callable[["Value"], tuple["Value", "Value"]]
 class Graph(ABC):
     """The graph that an exporter is building. A handle is the exporter's own object for a value."""
 
-    opset: int
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
+        self._constants: dict[tuple[str, torch.dtype], Value] = {}
 
     @abstractmethod
     def add_node(self, kind: str, inputs: list[Any], outputs: int, **attributes: Any) -> list[Any]:
         """Adds a node, and returns its outputs. An attribute is an integer, a list or an array."""
 
     @abstractmethod
+    def add_loop(self, most: Value, start: Value, state: Value, body: LoopBody) -> Value:
+        """Adds a Loop node, which holds the nodes that `body` adds."""
+
     def loop(self, most: Value, start: Value, state: Value, body: LoopBody) -> Value:
         """Applies `body` to a vector up to `most` times, or not at all if `start` is false."""
+        outer_constants = self._constants
+        self._constants = {}  # A constant that is made in the body cannot be used outside it.
+        result = self.add_loop(most, start, state, body)
+        self._constants = outer_constants
+        return result
 
     def node(self, kind: str, dtype: torch.dtype, *inputs: Value, **attributes: Any) -> Value:
         """Adds a node that has one output, of the given dtype."""
@@ -62,9 +72,12 @@ class Graph(ABC):
             return numbers
         if dtype not in _NUMPY_TYPES:
             return self.constant(numbers, torch.float32).to(dtype)
-        with np.errstate(over="ignore"):  # A threshold may round to infinity.
-            array = np.array(numbers, _NUMPY_TYPES[dtype])
-        return self.node("Constant", dtype, value=array)
+        key = (repr(numbers), dtype)
+        if key not in self._constants:
+            with np.errstate(over="ignore"):  # A threshold may round to infinity.
+                array = np.array(numbers, _NUMPY_TYPES[dtype])
+            self._constants[key] = self.node("Constant", dtype, value=array)
+        return self._constants[key]
 
     def vector(self, *entries: Value | int) -> Value:
         """Joins integer scalars into a vector, such as a shape."""
