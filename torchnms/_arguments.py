@@ -7,6 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._native import OPERATORS
+
+# Looking an operator up in torch.ops takes a tenth of a small call.
+_OVERLOADS = {name: getattr(torch.ops.boxnms, name).default for name in OPERATORS}
 _WRONG_TYPE = re.compile(
     r"Expected a value of type '(.+?)' for argument '(\w+)' but instead found type '(.+?)'"
 )
@@ -54,10 +58,10 @@ def _check_named_format(name: str, boxes: Any, fmt: str) -> None:
         )
 
 
-def call(operator: Any, arguments: tuple[Any, ...]) -> Any:
+def call(operator: str, arguments: tuple[Any, ...]) -> Any:
     """Calls an operator. An argument of the wrong type is named, without the operator's schema."""
     try:
-        return operator(*arguments)
+        return _OVERLOADS[operator](*arguments)
     except RuntimeError as error:
         mismatch = _WRONG_TYPE.search(str(error))
         if mismatch is None:

@@ -43,12 +43,12 @@ def nms(
         # Each argument costs 0.1 µs, so the usual call leaves out those that have their defaults.
         is_plain = type(boxes) is Tensor and fmt == "xyxy" and metric == "iou" and offset == 0.0
         if is_plain and score_threshold is None and max_output is None:
-            return call(torch.ops.boxnms.nms, (boxes, scores, iou_threshold, labels))
+            return call("nms", (boxes, scores, iou_threshold, labels))
     geometry = (format_number(fmt, boxes), metric_number(metric), offset)
     arguments = (boxes, scores, iou_threshold, labels, score_threshold, max_output)
     if torch.jit.is_scripting():
         return torch.ops.boxnms.nms(*arguments, *geometry)
-    return call(torch.ops.boxnms.nms, arguments + geometry)
+    return call("nms", arguments + geometry)
 
 
 def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
@@ -65,7 +65,7 @@ def _call_with_idxs(arguments: tuple[Tensor, Tensor, float, Tensor]) -> Tensor:
     if arguments[-1] is None:
         raise ValueError("idxs must be a tensor, got None")
     try:
-        return call(torch.ops.boxnms.nms, arguments)
+        return call("nms", arguments)
     except ValueError as error:
         raise ValueError(str(error).replace("labels", "idxs")) from None
 
@@ -91,7 +91,7 @@ def box_iou(
     arguments = (boxes1, boxes2, fmt_number, metric_number(metric), offset, aligned)
     if torch.jit.is_scripting():
         return torch.ops.boxnms.box_iou(*arguments)
-    return call(torch.ops.boxnms.box_iou, arguments)
+    return call("box_iou", arguments)
 
 
 def _refuse_gradients(name: str, boxes: Tensor) -> None:
@@ -122,7 +122,7 @@ def nms_padded(
     arguments = (boxes, scores, iou_threshold, max_output, labels, score_threshold)
     if torch.jit.is_scripting():
         return torch.ops.boxnms.nms_padded(*arguments, *geometry)
-    return call(torch.ops.boxnms.nms_padded, arguments + geometry)
+    return call("nms_padded", arguments + geometry)
 
 
 def multiclass_nms(
@@ -167,7 +167,7 @@ def multiclass_nms(
     if torch.jit.is_scripting():
         results = torch.ops.boxnms.multiclass_nms(*arguments)
     else:
-        results = call(torch.ops.boxnms.multiclass_nms, arguments)
+        results = call("multiclass_nms", arguments)
     return Detections(*results)
 
 
@@ -203,7 +203,7 @@ def soft_nms(
     )
     if torch.jit.is_scripting():
         return torch.ops.boxnms.soft_nms(*arguments)
-    return call(torch.ops.boxnms.soft_nms, arguments)
+    return call("soft_nms", arguments)
 
 
 def nms_groups(
@@ -221,7 +221,7 @@ def nms_groups(
     arguments = (boxes, scores, iou_threshold, labels, score_threshold)
     if torch.jit.is_scripting():
         return torch.ops.boxnms.nms_groups(*arguments, *geometry)
-    return call(torch.ops.boxnms.nms_groups, arguments + geometry)
+    return call("nms_groups", arguments + geometry)
 
 
 def nms_from_overlaps(
@@ -235,4 +235,4 @@ def nms_from_overlaps(
     arguments = (overlaps, scores, threshold, score_threshold, max_output)
     if torch.jit.is_scripting():
         return torch.ops.boxnms.nms_from_overlaps(*arguments)
-    return call(torch.ops.boxnms.nms_from_overlaps, arguments)
+    return call("nms_from_overlaps", arguments)

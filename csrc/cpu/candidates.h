@@ -21,7 +21,7 @@ struct Found {
 };
 
 // Writes an item for each of the best candidates, in no particular order. Where there are many more
-// than `wanted`, it finds about so many, and all that it leaves out are worse than those. `items`
+// than `wanted`, it may stop at about so many. All that it leaves out are worse. `items`
 // has room for one a score.
 Found find_candidates(const Scores& scores, int64_t wanted, Item* items, Threads threads);
 

@@ -74,15 +74,33 @@ int64_t suppress_in_windows(const GreedyJob& job, int64_t image, ClassRules& rul
   }
 }
 
+// Whether each anchor's best class is sure to rule out its others. That is so if classes suppress
+// each other and share the anchor's box, and that box suppresses itself: the best class is then
+// either kept, or suppressed by a box that suppresses the others too.
+bool only_best_classes_can_stay(const GreedyJob& job, int64_t image, Threads threads) {
+  const View boxes = job.boxes.at(image);
+  const bool shares_boxes = job.classes > 1 && !job.label_by_class && boxes.strides[1] == 0;
+  const bool counts_candidates = job.max_candidates < job.anchors * job.classes;
+  if (!shares_boxes || counts_candidates || job.class_mask || job.class_thresholds) return false;
+  Buffer<double> overlaps(job.anchors);
+  matrix({1, job.anchors, job.anchors, {boxes}, {boxes}, job.geometry, /*aligned=*/true, overlaps},
+         threads);
+  const auto are_all_above = [&](const auto* values, auto threshold) {
+    return std::all_of(values, values + job.anchors, [&](auto own) { return own > threshold; });
+  };
+  if (job.geometry.wide_overlaps) return are_all_above(overlaps.data(), job.iou_threshold);
+  return are_all_above(reinterpret_cast<float*>(overlaps.data()), float(job.iou_threshold));
+}
+
 // Leaves an image's result at the front of `items` and returns its length.
 int64_t select(const GreedyJob& job, int64_t image, Item* items, Threads threads) {
   ClassRules rules(job);
   const View view = job.scores.at(image);
   int64_t wanted =
       std::min(kWindowsPerSearch * first_window(rules.most_output()), 2 * job.max_candidates);
+  Scores scores{view, job.anchors, job.classes, job.candidates, nullptr, job.best_class_only};
   while (true) {
-    const Scores scores{view,           job.anchors,    job.classes,
-                        job.candidates, rules.ranges(), job.best_class_only};
+    scores.class_ranges = rules.ranges();
     const Found found = find_candidates(scores, wanted, items, threads);
     const int64_t kept = suppress_in_windows(job, image, rules, items, found.count, threads);
     const int64_t shown = rules.keep_shown(items, kept);
@@ -90,6 +108,9 @@ int64_t select(const GreedyJob& job, int64_t image, Item* items, Threads threads
     if (saw_all || shown >= rules.most_output()) return std::min(shown, job.max_output);
     const bool has_closed =
         rules.may_skip_full_classes() && rules.close_full_classes(view, items, shown);
+    if (!scores.best_class_only) {
+      scores.best_class_only = only_best_classes_can_stay(job, image, threads);
+    }
     wanted *= has_closed ? kSearchGrowthAfterClosing : kSearchGrowth;
   }
 }

@@ -12,9 +12,8 @@ constexpr int64_t kPanelRows = 256;
 constexpr int64_t kPanelColumns = 4096;
 constexpr int64_t kPairGrain = 1 << 16;
 
-// A panel costs about as much to start as this many lone pairs, and each of its rows as this many.
+// A panel costs about as much to start as this many lone pairs. Each of its rows costs over one.
 constexpr int64_t kLonePairsPerPanel = 48;
-constexpr int64_t kLonePairsPerRow = 2;
 // Lone pairs' boxes are copied this many at a time.
 constexpr int64_t kLonePairsAtOnce = 256;
 
@@ -25,7 +24,7 @@ class Matrix {
     const int64_t width = job.aligned ? 1 : job.columns;
     const int64_t pairs = job.images * job.rows * width;
     prefer_huge_pages(job.output, pairs * sizeof(Output));
-    if (width > kLonePairsPerRow && job.rows * width > kLonePairsPerPanel) {
+    if (width > 1 && job.rows * width > kLonePairsPerPanel) {
       return fill_panels(job, threads.worth(pairs, kPairGrain));
     }
     threads.worth(pairs, kPassGrain / 4).for_parts(pairs, [&](int64_t, int64_t first, int64_t end) {

@@ -30,7 +30,7 @@ void copy_rows_at(const View& boxes, int64_t count, OffsetAt offset_at, Row<Kind
     for (int64_t i = 0; i < count; ++i) {
       const auto* box = typed + offset_at(i);
       BOXNMS_UNROLL
-      for (int c = 0; c < Kind::kCoordinates; ++c) rows[i].of[c] = static_cast<Real>(box[c * step]);
+      for (int c = 0; c < Kind::kCoordinates; ++c) rows[i].of[c] = converted<Real>(box[c * step]);
     }
   });
 }

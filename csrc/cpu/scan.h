@@ -13,12 +13,14 @@
 
 namespace boxnms::cpu::BOXNMS_ISA {
 
-// Writes an item for each candidate. A wide key does not fit in an item, and is left 0 there.
+// Writes an item for each candidate, with the key of its score rounded to float32. It may leave out
+// candidates whose rounded score is below `least`.
 template <class T>
 class Scanner {
  public:
-  explicit Scanner(const Scores& scores)
+  Scanner(const Scores& scores, float least)
       : scores_(scores),
+        least_(least),
         classes_(scores.classes),
         padded_classes_(ceil_div<int64_t>(classes_, kWidth) * kWidth),
         floor_(floor_of(scores.range)) {}
@@ -39,7 +41,9 @@ class Scanner {
   static constexpr int kWidth = kLanes<float>;
   // One comparison screens the greatest of this many vectors.
   static constexpr int kVectorsAtOnce = 4;
+  // The processor's own prefetcher stops at the end of each page, so ours runs a page ahead.
   static constexpr int kPrefetchBytes = 4096;
+  static constexpr int kCacheLine = 64;
   // Scores that are read twice are taken in pieces of about this size, to stay in the L2 cache.
   static constexpr int64_t kPieceBytes = 256 << 10;
 
@@ -64,24 +68,32 @@ class Scanner {
 
   // The best of one anchor's classes so far. They must be offered in rising order.
   struct BestClass {
-    uint64_t key = 0;
+    T score{};
     int64_t own_class = -1;
 
-    BOXNMS_INLINE void offer(T score, int64_t offered_class) {
-      const uint64_t offered_key = score_key(score);
-      if (own_class >= 0 && offered_key >= key) return;
-      key = offered_key;
+    BOXNMS_INLINE void offer(T offered_score, int64_t offered_class) {
+      if (own_class >= 0 && score_key(offered_score) >= score_key(score)) return;
+      score = offered_score;
       own_class = offered_class;
     }
   };
 
   // NaN is the floor that nothing reaches.
-  static float floor_of(KeyRange range) {
-    return range.is_empty() ? NAN : static_cast<float>(key_to_score<T>(range.worst));
+  float floor_of(KeyRange range) const {
+    if (range.is_empty()) return NAN;
+    return std::max(static_cast<float>(key_to_score<T>(range.worst)), least_);
   }
 
   static BOXNMS_INLINE unsigned lanes_reaching(const T* scores, V floors) {
     return Lanes<V>::at_least(load_floats(scores), floors);
+  }
+
+  // Asks for the memory of as many vectors as are screened at once, some way after `scores`.
+  static BOXNMS_INLINE void prefetch_ahead_of(const T* scores) {
+    BOXNMS_UNROLL
+    for (size_t byte = 0; byte < kVectorsAtOnce * kWidth * sizeof(T); byte += kCacheLine) {
+      __builtin_prefetch(reinterpret_cast<const char*>(scores) + kPrefetchBytes + byte);
+    }
   }
 
   // The greatest of `so_far` and a vector from each of several lines. NaN is skipped.
@@ -93,9 +105,9 @@ class Scanner {
   }
 
   // The item is always written, and counts only if it is a candidate, so that there is no branch.
-  static BOXNMS_INLINE Item* add_if_in(KeyRange range, uint64_t key, uint32_t index, Item* to) {
-    *to = make_item(kHasWideKey<T> ? 0 : key, index);
-    return to + range.contains(key);
+  static BOXNMS_INLINE Item* add_if_in(KeyRange range, T score, uint32_t index, Item* to) {
+    *to = make_item(score_key(static_cast<float>(score)), index);
+    return to + range.contains(score_key(score));
   }
 
   KeyRange range_of(int64_t own_class) const {
@@ -103,8 +115,8 @@ class Scanner {
     return scores_.range.common_part(scores_.class_ranges[own_class]);
   }
 
-  BOXNMS_INLINE Item* add(uint64_t key, int64_t anchor, int64_t own_class, Item* to) const {
-    return add_if_in(range_of(own_class), key, anchor * classes_ + own_class, to);
+  BOXNMS_INLINE Item* add(T score, int64_t anchor, int64_t own_class, Item* to) const {
+    return add_if_in(range_of(own_class), score, anchor * classes_ + own_class, to);
   }
 
   int64_t anchors_per_piece() const {
@@ -113,24 +125,22 @@ class Scanner {
   }
 
   // Consecutive scores. The one at `position` is candidate `first + position * step`.
-  static __attribute__((noinline)) Item* scan_run(const T* run, int64_t length, uint32_t first,
-                                                  uint32_t step, KeyRange range, Item* to) {
+  __attribute__((noinline)) Item* scan_run(const T* run, int64_t length, uint32_t first,
+                                           uint32_t step, KeyRange range, Item* to) const {
     constexpr int kGroup = kVectorsAtOnce * kWidth;
     constexpr uint64_t kWholeGroup = ~uint64_t{0} >> (64 - kGroup);
-    const V floors = splat<V>(floor_of(range));
+    const float floor = floor_of(range);
+    const V floors = splat<V>(floor);
     const auto add_lanes = [&](int64_t begin, uint64_t lanes) __attribute__((always_inline)) {
       for (; lanes; lanes &= lanes - 1) {
         const int64_t position = begin + lowest_bit(lanes);
-        to = add_if_in(range, score_key(run[position]), first + position * step, to);
+        to = add_if_in(range, run[position], first + position * step, to);
       }
     };
     int64_t begin = 0;
     for (; begin + kGroup <= length; begin += kGroup) {
       const T* group = run + begin;
-      BOXNMS_UNROLL
-      for (size_t byte = 0; byte < kGroup * sizeof(T); byte += 64) {
-        __builtin_prefetch(reinterpret_cast<const char*>(group) + byte + kPrefetchBytes);
-      }
+      prefetch_ahead_of(group);
       const V greatest = greatest_of([&](int k) { return group + k * kWidth; });
       if (__builtin_expect(!Lanes<V>::at_least(greatest, floors), 1)) continue;
       uint64_t lanes = 0;
@@ -138,7 +148,7 @@ class Scanner {
       for (int k = 0; k < kGroup; k += kWidth) {
         lanes |= uint64_t{lanes_reaching(group + k, floors)} << k;
       }
-      if (lanes == kWholeGroup && add_whole_group(group, first + begin * step, step, range, to)) {
+      if (lanes == kWholeGroup && add_whole_group(group, first + begin * step, step, floor, to)) {
         to += kGroup;
       } else {
         add_lanes(begin, lanes);
@@ -151,10 +161,10 @@ class Scanner {
     return to;
   }
 
-  // Writes a group's items with vectors, if all are candidates. None of the scores is NaN.
+  // Writes a group's items with vectors, if all are strictly above the floor, and so surely
+  // candidates. None of the scores is NaN.
   static BOXNMS_INLINE bool add_whole_group(const T* group, uint32_t first, uint32_t step,
-                                            KeyRange range, Item* to) {
-    if constexpr (kHasWideKey<T>) return false;
+                                            float floor, Item* to) {
     constexpr int kGroup = kVectorsAtOnce * kWidth;
     uint32_t keys[kGroup];
     for (int k = 0; k < kGroup; k += kWidth) {
@@ -163,7 +173,7 @@ class Scanner {
     }
     uint32_t worst = 0;
     for (int k = 0; k < kGroup; ++k) worst = std::max(worst, keys[k]);
-    if (!range.contains(worst)) return false;
+    if (worst >= score_key(floor)) return false;
     for (int k = 0; k < kGroup; ++k) to[k] = make_item(keys[k], first + k * step);
     return true;
   }
@@ -175,12 +185,12 @@ class Scanner {
       for (int64_t own_class = 0; own_class < classes_; ++own_class) {
         const T score = *part.at(anchor, own_class);
         if (!scores_.best_class_only) {
-          to = add(score_key(score), part.first + anchor, own_class, to);
+          to = add(score, part.first + anchor, own_class, to);
         } else if (scores_.range.contains(score_key(score))) {
           best.offer(score, own_class);
         }
       }
-      if (best.own_class >= 0) to = add(best.key, part.first + anchor, best.own_class, to);
+      if (best.own_class >= 0) to = add(best.score, part.first + anchor, best.own_class, to);
     }
     return to;
   }
@@ -204,6 +214,7 @@ class Scanner {
       unsigned lanes = 0;
       BOXNMS_NO_UNROLL
       for (int64_t c = 0; c < padded_classes_; c += kWidth) {
+        prefetch_ahead_of(part.at(begin, 0) + kVectorsAtOnce * c);
         const V greatest = greatest_of([&](int k) { return part.at(begin + k, 0) + c; });
         lanes |= Lanes<V>::at_least(greatest, load(floors + c));
       }
@@ -237,7 +248,7 @@ class Scanner {
                                      Item* to) const {
     for_each_reaching(
         row, [&](int64_t c) { return load(floors + c); },
-        [&](int64_t c) { to = add(score_key(row[c]), anchor, c, to); });
+        [&](int64_t c) { to = add(row[c], anchor, c, to); });
     return to;
   }
 
@@ -252,7 +263,7 @@ class Scanner {
     const V top = splat<V>(greatest_lane(greatest));
     BestClass best;
     for_each_reaching(row, [&](int64_t) { return top; }, [&](int64_t c) { best.offer(row[c], c); });
-    return best.own_class < 0 ? to : add(best.key, anchor, best.own_class, to);
+    return best.own_class < 0 ? to : add(best.score, anchor, best.own_class, to);
   }
 
   // Each class's scores are consecutive, as in a transposed head.
@@ -283,7 +294,11 @@ class Scanner {
       }
       BOXNMS_NO_UNROLL
       for (int64_t v = 0; v < vectors; ++v) {
-        tops[v] = greatest_of([&](int k) { return columns[k] + v * kWidth; }, tops[v]);
+        const auto vector_at = [&](int k) {
+          __builtin_prefetch(columns[k] + v * kWidth + kVectorsAtOnce * part.class_stride);
+          return columns[k] + v * kWidth;
+        };
+        tops[v] = greatest_of(vector_at, tops[v]);
       }
     }
     for (int64_t v = 0; v < vectors; ++v) {
@@ -301,10 +316,14 @@ class Scanner {
       BOXNMS_NO_UNROLL
       for (int lane = 0; lane < kWidth; ++lane) {
         if (best[lane].own_class < 0) continue;
-        to = add(best[lane].key, part.first + v * kWidth + lane, best[lane].own_class, to);
+        to = add(best[lane].score, part.first + v * kWidth + lane, best[lane].own_class, to);
       }
     }
     return scan_one_by_one(part, vectors * kWidth, to);
+  }
+
+  static void copy_line(const T* from, int64_t stride, int64_t length, T* line) {
+    for (int64_t i = 0; i < length; ++i) line[i] = from[i * stride];
   }
 
   // No scores are consecutive, so each piece is copied first. The copy keeps their order in memory.
@@ -312,9 +331,6 @@ class Scanner {
     const bool by_class = classes_ == 1 || part.anchor_stride < part.class_stride;
     const int64_t size = std::min(anchors_per_piece(), part.count);
     Buffer<T> copy(size * classes_);
-    const auto copy_line = [](const T* from, int64_t stride, int64_t length, T* line) {
-      for (int64_t i = 0; i < length; ++i) line[i] = from[i * stride];
-    };
     for (int64_t begin = 0; begin < part.count; begin += size) {
       const Part piece = part.piece(begin, size);
       if (by_class) {
@@ -323,8 +339,11 @@ class Scanner {
         }
         to = scan_by_class({copy, 1, size, piece.first, piece.count}, to);
       } else {
-        for (int64_t anchor = 0; anchor < piece.count; ++anchor) {
-          copy_line(piece.at(anchor, 0), piece.class_stride, classes_, copy + anchor * classes_);
+        const bool is_one_line = piece.anchor_stride == classes_ * piece.class_stride;
+        const int64_t anchors_per_line = is_one_line ? piece.count : 1;
+        for (int64_t anchor = 0; anchor < piece.count; anchor += anchors_per_line) {
+          copy_line(piece.at(anchor, 0), piece.class_stride, anchors_per_line * classes_,
+                    copy + anchor * classes_);
         }
         to = scan_by_anchor({copy, classes_, 1, piece.first, piece.count}, to);
       }
@@ -333,6 +352,7 @@ class Scanner {
   }
 
   const Scores scores_;
+  const float least_;
   const int64_t classes_;
   const int64_t padded_classes_;  // Rounded up to whole vectors.
   const float floor_;             // For all classes.

@@ -172,6 +172,15 @@ BOXNMS_INLINE Vector<float> load_floats(const T* from) {
   }
 }
 
+// One element as a Real.
+template <class Real, class T>
+BOXNMS_INLINE Real converted(T element) {
+#ifdef __F16C__
+  if constexpr (std::is_same_v<T, Float16>) return _cvtsh_ss(element.bits);
+#endif
+  return static_cast<Real>(element);
+}
+
 // Transposes rows of four floats, one row a lane, into four vectors.
 template <class RowAt>
 BOXNMS_INLINE void load_columns(RowAt row_at, Vector<float>* columns) {

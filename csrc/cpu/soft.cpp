@@ -20,6 +20,47 @@ struct Pick {
   }
 };
 
+// The current scores of one leaf's boxes. A box that was picked or dropped has 0, and all others
+// have more.
+template <class Score>
+struct LeafScores {
+  using V = Vector<Score>;
+
+  alignas(64) Score scores[kBlock];
+  uint32_t indices[kBlock];
+
+  Pick<Score> best(uint32_t leaf) const {
+    V greatest{};
+    for (int lane = 0; lane < kBlock; lane += kLanes<Score>) {
+      greatest = maximum(greatest, load(scores + lane));
+    }
+    const Score top = greatest_lane(greatest);
+    unsigned ties = 0;
+    for (int lane = 0; lane < kBlock; lane += kLanes<Score>) {
+      ties |= Lanes<V>::at_least(load(scores + lane), splat<V>(top)) << lane;
+    }
+    int first = lowest_bit(ties);
+    for (ties &= ties - 1; ties; ties &= ties - 1) {
+      if (indices[lowest_bit(ties)] < indices[first]) first = lowest_bit(ties);
+    }
+    return {top, indices[first], leaf * kBlock + first};
+  }
+
+  // Lowers the scores by their overlaps with a pick, of which 0 changes nothing. Returns the lanes
+  // that are still candidates.
+  template <class Kind>
+  BOXNMS_INLINE unsigned lower(const Decay<Kind, Score>& decay, const Score* overlaps) {
+    const V floor = splat<V>(decay.score_threshold);
+    unsigned live = 0;
+    for (int lane = 0; lane < kBlock; lane += kLanes<Score>) {
+      const V lowered = decay.lowered(load(scores + lane), load(overlaps + lane));
+      store(scores + lane, lowered > floor ? lowered : V{});
+      live |= Lanes<V>::greater(lowered, floor) << lane;
+    }
+    return live;
+  }
+};
+
 // Moves one label's picks to the front of `items` and leaves their final values in `scores`.
 template <class Kind, class Score>
 int64_t pick_all(const SoftJob& job, Item* items, int64_t count, Score* scores) {
@@ -29,18 +70,14 @@ int64_t pick_all(const SoftJob& job, Item* items, int64_t count, Score* scores) 
   copy_rows<Kind>({job.boxes}, items, count, rows);
   Tree<Kind> tree({rows, job.geometry}, count);
   uint16_t* live = tree.live();
-  Buffer<Pick<Score>> current(count);
+  Buffer<LeafScores<Score>> current(tree.leaf_count());
+  current[tree.leaf_count() - 1] = {};
   for (uint32_t slot = 0; slot < count; ++slot) {
     const uint32_t index = index_of(items[tree.position(slot)]);
-    current[slot] = {scores[index], index, slot};
+    current[slot / kBlock].scores[slot % kBlock] = scores[index];
+    current[slot / kBlock].indices[slot % kBlock] = index;
   }
-  const auto best_of = [&](int64_t leaf) {
-    Pick<Score> best{};  // Any live score is above 0.
-    for (unsigned lanes = live[leaf]; lanes; lanes &= lanes - 1) {
-      best = std::max(best, current[leaf * kBlock + lowest_bit(lanes)]);
-    }
-    return best;
-  };
+  const auto best_of = [&](uint32_t leaf) { return current[leaf].best(leaf); };
 
   // A heap of each leaf's best. Scores only fall, so a stale entry can wait until it is on top.
   Buffer<Pick<Score>> heap(tree.leaf_count());
@@ -52,26 +89,26 @@ int64_t pick_all(const SoftJob& job, Item* items, int64_t count, Score* scores) 
     std::pop_heap(heap.data(), end);
     const Pick<Score> top = *--end;
     const uint32_t home = top.slot / kBlock;
-    if (current[top.slot].score == top.score) {
+    Score& score_now = current[home].scores[top.slot % kBlock];
+    if (score_now == top.score) {
       items[picked++] = top.index;
-      scores[top.index] = top.score;
+      scores[top.index] = std::exchange(score_now, 0);
       live[home] &= ~(1u << top.slot % kBlock);
       const BoxOf<Kind> box = tree.box(top.slot);
       tree.search(decay.reach, &box, 1, [&](uint32_t, uint32_t leaf) {
         Real overlaps[kBlock];
-        unsigned lanes = live[leaf] & tree.leaf(leaf).mask([&](const auto& others, int lane) {
+        const unsigned reached = tree.leaf(leaf).mask([&](const auto& others, int lane) {
           using V = Vector<Real>;
+          const V threshold = splat<V>(decay.reach.threshold);
           const V iou =
               overlap<Kind, Metric::kIou>(broadcast(box), others, splat<V>(decay.reach.offset));
-          store(overlaps + lane, iou);
-          return Lanes<V>::greater(iou, splat<V>(decay.reach.threshold));
+          store(overlaps + lane, iou > threshold ? iou : V{});
+          return Lanes<V>::greater(iou, threshold);
         });
-        for (; lanes; lanes &= lanes - 1) {
-          const int lane = lowest_bit(lanes);
-          Score& score = current[leaf * kBlock + lane].score;
-          score = decay.lowered(score, overlaps[lane]);
-          live[leaf] &= ~(!decay.is_candidate(score) << lane);
-        }
+        if (!(reached & live[leaf])) return;
+        Score rounded[kBlock];
+        for (int lane = 0; lane < kBlock; ++lane) rounded[lane] = decay.rounded(overlaps[lane]);
+        live[leaf] = current[leaf].lower(decay, rounded);
       });
     }
     if (!live[home]) continue;

@@ -37,7 +37,7 @@ BOXNMS_DEVICE Score score_after(const Decay<Kind, Score>& decay, const Member<Ki
   if (pick.label != box.label) return score;
   const auto iou = overlap<Kind, Metric::kIou>(pick.box, box.box, decay.reach.offset);
   if (!(iou > decay.reach.threshold)) return score;
-  const Score lowered = decay.lowered(score, iou);
+  const Score lowered = decay.lowered(score, decay.rounded(iou));
   // A GPU's exp is not promised to stay at or below 1 for an argument near 0.
   return decay.is_candidate(lowered) ? lesser(lowered, score) : 0;
 }

@@ -1,6 +1,7 @@
 // Axis-aligned boxes in two and three dimensions.
 #pragma once
 
+#include "geometry/elementary.h"
 #include "geometry/options.h"
 #include "geometry/shape.h"
 
@@ -65,9 +66,9 @@ struct AlignedWithAspect : Aligned<T, 2> {
   static BOXNMS_INLINE Box<V> decode(const V* raw, const Geometry& geometry) {
     const auto box = Aligned<T, 2>::decode(raw, geometry);
     const V offset = splat<V>(geometry.offset);
-    const V aspect =
-        Lanes<V>::map(side(box.lo(0), box.hi(0), offset), side(box.lo(1), box.hi(1), offset),
-                      [](T w, T h) { return std::atan2(w, h); });
+    const V width = side(box.lo(0), box.hi(0), offset);
+    const V height = side(box.lo(1), box.hi(1), offset);
+    const V aspect = first_quadrant_angle(width, height);
     return {{box.lo(0), box.lo(1), box.hi(0), box.hi(1), box.size(), aspect}};
   }
 };

@@ -25,10 +25,16 @@ struct Decay {
         score_threshold(static_cast<Score>(job.score_threshold)),
         reach(job.geometry, method == Method::kLinear ? job.iou_threshold : 0.0) {}
 
-  // The new score of a box whose IoU with the pick is above reach.threshold.
-  BOXNMS_INLINE Score lowered(Score score, Real overlap) const {
-    const Score iou = wide_overlaps ? static_cast<Score>(overlap) : static_cast<float>(overlap);
-    return score * (method == Method::kLinear ? 1 - iou : std::exp(-(iou * iou) / sigma));
+  // An overlap as box_iou would return it.
+  BOXNMS_INLINE Score rounded(Real overlap) const {
+    return wide_overlaps ? static_cast<Score>(overlap) : static_cast<float>(overlap);
+  }
+
+  // The new score of a box whose rounded IoU with the pick is above reach.threshold. V is a Score
+  // or a vector of them.
+  template <class V>
+  BOXNMS_INLINE V lowered(V score, V iou) const {
+    return score * (method == Method::kLinear ? 1 - iou : exponential(-(iou * iou) / sigma));
   }
 
   BOXNMS_INLINE bool is_candidate(Score score) const { return score > score_threshold; }

@@ -2,6 +2,7 @@
 // of a thin box's sine alone moves its IoU by 1e-7 times its aspect ratio.
 #pragma once
 
+#include "geometry/elementary.h"
 #include "geometry/options.h"
 #include "geometry/shape.h"
 
@@ -13,9 +14,8 @@ BOXNMS_INLINE void sincos_degrees(V degrees, V& sine, V& cosine) {
   if (Lanes<V>::greater(magnitude(degrees), splat<V>(1e9))) {
     degrees = Lanes<V>::map(degrees, splat<V>(360), [](double a, double b) { return fmod(a, b); });
   }
-  const auto nearest = [](V value) { return (value + 0x1.8p52) - 0x1.8p52; };
-  degrees -= 360.0 * nearest(degrees / 360.0);
-  const V quarters = nearest(degrees / 90.0);  // -2 to 2
+  degrees -= 360.0 * nearest_whole(degrees / 360.0);
+  const V quarters = nearest_whole(degrees / 90.0);  // -2 to 2
   const V x = (degrees - 90.0 * quarters) * (M_PI / 180);
   V s = splat<V>(1), c = s;  // Taylor series; the first term left out is below 1e-17.
   BOXNMS_UNROLL
