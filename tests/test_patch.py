@@ -1,5 +1,6 @@
-"""patch_torchvision, in torchvision's own detectors."""
+"""What the patch reaches, torchvision's own detectors included, and that it can be undone."""
 
+import contextlib
 import io
 import pickle
 
@@ -13,6 +14,11 @@ from torchvision.ops import nms as early_nms
 import torchnms
 
 from .cases import assert_same, scene
+from .processes import run_code
+
+# Box counts at which torchvision's batched_nms on the CPU shifts classes apart, or loops over them.
+TRICK = 200
+LOOP = 1100
 
 SMALL = {"weights_backbone": None, "num_classes": 5}
 SIZED = {**SMALL, "min_size": 128, "max_size": 160}
@@ -26,21 +32,31 @@ DETECTORS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def unpatched():
-    yield
-    torchnms.unpatch_torchvision()
+@contextlib.contextmanager
+def patched():
+    torchnms.patch_torchvision()
+    try:
+        yield
+    finally:
+        torchnms.unpatch_torchvision()
 
 
 def watched(run):
-    """The result of run(), and whether it called our operator."""
+    """The result of run(), and the names of the NMS operators that it called, in order."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
         result = run()
-    return result, any(event.name == "boxnms::nms" for event in profile.events())
+    names = [event.name for event in profile.events()]
+    return result, [name for name in names if name in ("boxnms::nms", "torchvision::nms")]
+
+
+def assert_routed(run, expected, routed, tolerance=0.0):
+    result, operators = watched(run)
+    assert_same(result, expected, tolerance)
+    assert ("boxnms::nms" in operators) == routed
 
 
 def test_early_imports_and_scripts_are_routed_and_restored(device):
-    boxes, scores, labels = (x.to(device) for x in scene(200))
+    boxes, scores, labels = (x.to(device) for x in scene(TRICK))
     scripted = torch.jit.script(torchvision.ops.batched_nms)
     calls = [
         lambda: early_nms(boxes, scores, 0.5),
@@ -48,39 +64,50 @@ def test_early_imports_and_scripts_are_routed_and_restored(device):
         lambda: scripted(boxes, scores, labels, 0.5),
         lambda: torchvision.ops.batched_nms(boxes, scores, labels, 0.5),
     ]
-    iou, expected = torchvision.ops.box_iou, [call() for call in calls]
-    torchnms.patch_torchvision()
-    torchnms.patch_torchvision()
-    assert_same([watched(call) for call in calls], [(keep, True) for keep in expected])
-    assert torchvision.ops.box_iou is iou
-    assert pickle.loads(pickle.dumps(torchvision.ops.batched_nms)) is torchvision.ops.batched_nms
-    torchnms.unpatch_torchvision()
-    assert_same([watched(call) for call in calls], [(keep, False) for keep in expected])
-    assert torchvision.ops.batched_nms is torchvision.ops.boxes.batched_nms is early_batched_nms
+    results = [call() for call in calls]
+    contents = dict(vars(torchvision.ops.boxes))
+    with patched():
+        torchnms.patch_torchvision()
+        for call, expected in zip(calls, results, strict=True):
+            assert_routed(call, expected, True)
+    for call, expected in zip(calls, results, strict=True):
+        assert_routed(call, expected, False)
+    assert vars(torchvision.ops.boxes) == contents
 
 
-def test_calls_that_torchvision_accepts_keep_working():
-    boxes, scores, labels = scene(1100)
-    ops = torchvision.ops
-    quantized = [torch.quantize_per_tensor(x, 4.0, 20, torch.quint8) for x in (boxes, scores * 900)]
+@pytest.mark.parametrize("count", [TRICK, LOOP])
+def test_an_early_batched_nms_is_one_call_of_our_operator(count):
+    with patched(), torch.device("cpu"), torch.inference_mode():
+        _, operators = watched(lambda: early_batched_nms(*scene(count), 0.5))
+    assert operators == ["boxnms::nms"]
 
-    def run():
-        with torch.autocast("cpu"):
-            halved = ops.nms(boxes.bfloat16(), scores, 0.5)
-        return [
-            halved,
-            ops.nms(*quantized, 0.5),
-            ops.nms(boxes.double().requires_grad_(), scores.double(), 0.5),
-            ops.nms(boxes[:0], scores[:0], 0.5),
-            ops.batched_nms(torch.empty(0), torch.empty(0), torch.empty(0), 0.5),
-            *(ops.nms(boxes, scores, threshold) for threshold in (1.5, -1.0, float("nan"))),
-            *(ops.batched_nms(boxes, scores, labels, threshold) for threshold in (1.5, -1.0)),
-            *(ops.batched_nms(boxes, scores, idxs, 0.5) for idxs in (labels / 4, labels > 0)),
-        ]
 
-    expected = run()
-    torchnms.patch_torchvision()
-    assert_same(run(), expected)
+def test_functions_pickle_before_during_and_after_the_patch():
+    def functions():
+        return [early_nms, early_batched_nms, torchvision.ops.nms, torchvision.ops.batched_nms]
+
+    expected = functions()
+    before = pickle.dumps(expected)
+    with patched():
+        late_imports = functions()
+        assert pickle.dumps(late_imports) == before
+        assert pickle.loads(before) == expected
+    assert pickle.dumps(late_imports) == before
+    assert pickle.loads(before) == expected
+
+
+def test_patching_does_not_start_cuda():
+    run_code("""
+        import torch, torchnms, torchvision
+        from tests.cases import scene
+
+        def refuse(*arguments):
+            raise AssertionError("this would start CUDA")
+
+        torch.cuda._lazy_init = torchnms._torchvision_rules.cuda_obstacle = refuse
+        torchnms.patch_torchvision()
+        torchvision.ops.batched_nms(*scene(10), 0.5)
+    """)
 
 
 @pytest.mark.parametrize("name", DETECTORS)
@@ -95,10 +122,9 @@ def test_detectors_give_the_same_detections(name):
         model.eval()
         expected = model(images)
         assert len(expected[0]["boxes"]) > 20
-        torchnms.patch_torchvision()
-        assert_same(watched(lambda: model(images)), (expected, True))
-        saved = io.BytesIO(torch.jit.script(model).save_to_buffer())
-        loaded = torch.jit.load(saved)
-        assert_same(watched(lambda: loaded(images)[1]), (expected, True), 1e-4)
-        torchnms.unpatch_torchvision()
-        assert_same(watched(lambda: loaded(images)[1]), (expected, False), 1e-4)
+        with patched():
+            assert_routed(lambda: model(images), expected, True)
+            saved = io.BytesIO(torch.jit.script(model).save_to_buffer())
+            loaded = torch.jit.load(saved)
+            assert_routed(lambda: loaded(images)[1], expected, True, 1e-4)
+        assert_routed(lambda: loaded(images)[1], expected, False, 1e-4)

@@ -1,83 +1,104 @@
-"""Routes torchvision's NMS to torchnms."""
+"""Routes torchvision's NMS to torchnms.
+
+No public function of torchvision is replaced, so earlier imports are reached and still pickle.
+`nms` is reached through its operator's kernel. `batched_nms` is reached through the two private
+functions that it chooses between, which it looks up in its module at each call.
+"""
 
 import contextlib
 import warnings
-from functools import partial, wraps
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._native import HAS_CUDA, cuda_obstacle
+from . import _torchvision_rules as rules
+from ._native import HAS_CUDA
 
-_DEVICES = ("cpu", "cuda") if HAS_CUDA else ("cpu",)
+_BatchedNms = Callable[[Tensor, Tensor, Tensor, float], Tensor]
+
+_DISPATCH_KEYS = ("CPU", "CUDA") if HAS_CUDA else ("CPU",)
+_BATCHED_NMS_STRATEGIES = ("_batched_nms_coordinate_trick", "_batched_nms_vanilla")
+_PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
+
 _undo = contextlib.ExitStack()
-_usable_gpus: set[int] = set()
 
 
-def _has_kernels_for(boxes: Tensor) -> bool:
-    """A GPU is asked at its first call, since asking while patching would start CUDA."""
-    if not (HAS_CUDA and boxes.is_cuda):
-        return boxes.is_cpu
-    index = boxes.get_device()
-    if index not in _usable_gpus and not cuda_obstacle(index):
-        _usable_gpus.add(index)
-    return index in _usable_gpus
+def _routed_kernel(original: Any) -> Callable[..., Tensor]:
+    """A kernel for `torchvision::nms`. Like a native one, it is hidden from Python's hooks."""
+
+    # After a graph break, torch.compile would otherwise compile this function and record our calls.
+    @torch.compiler.disable
+    def kernel(keys: Any, boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
+        with torch._C.DisableTorchFunction():
+            keep = rules.nms(boxes, scores, iou_threshold)
+            if keep is None:
+                return original.call_boxed(keys, boxes, scores, iou_threshold)
+            return keep
+
+    return kernel
 
 
-def _handles(boxes: Tensor, iou_threshold: float) -> bool:
-    return _has_kernels_for(boxes) and not boxes.is_quantized and iou_threshold >= 0
+def _is_recording() -> bool:
+    """Whether torch is recording or transforming the operators that this thread calls."""
+    return (
+        torch.compiler.is_compiling()  # torch.compile and torch.export
+        or torch.jit.is_tracing()
+        or torch._C._len_torch_dispatch_stack() > 0  # make_fx, fake tensors and other modes
+        or torch._C._dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH)  # make_fx's other way
+        or torch._C._are_functorch_transforms_active()  # vmap and the rest of torch.func
+    )
 
 
-def _nms_kernel(
-    original: Any, keys: Any, boxes: Tensor, scores: Tensor, threshold: float
-) -> Tensor:
-    if not _handles(boxes, threshold):
-        return original.call_boxed(keys, boxes, scores, threshold)
-    return torch.ops.boxnms.nms(boxes, scores, min(threshold, 1.0))
+def _routed_strategy(original: _BatchedNms) -> _BatchedNms:
+    """A replacement for one of torchvision's two ways to run `batched_nms`.
 
+    Whatever records a program gets the original, which reaches us through the kernel when that
+    program runs. So no cache or saved file keeps the patch after it is undone.
+    """
+    # Where torch.compile gives up on a function, it still compiles the functions which that calls.
+    batched_nms = torch.compiler.disable(rules.batched_nms)
 
-def _routed_batched_nms(original: Any) -> Any:
     @wraps(original)
-    def batched_nms(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
-        recording = torch.jit.is_tracing() or torch.compiler.is_compiling()
-        if recording or boxes.numel() == 0 or not _handles(boxes, iou_threshold):
-            return original(boxes, scores, idxs, iou_threshold)
-        if idxs.is_floating_point():  # Any floats name classes there, so compare their bits.
-            idxs = (idxs.double() + 0.0).view(torch.int64)
-        return torch.ops.boxnms.nms(
-            boxes, scores, min(iou_threshold, 1.0), idxs.to(boxes.device, torch.int64)
-        )
+    def strategy(boxes: Tensor, scores: Tensor, idxs: Tensor, iou_threshold: float) -> Tensor:
+        if not _is_recording():
+            keep = batched_nms(boxes, scores, idxs, iou_threshold)
+            if keep is not None:
+                return keep
+        return original(boxes, scores, idxs, iou_threshold)
 
-    # Scripted, traced and compiled code records torchvision's own function, which reaches us
-    # through the kernel. So no cache or saved file keeps the patch after it is undone.
-    batched_nms.__prepare_scriptable__ = lambda: original  # type: ignore[attr-defined]
-    return batched_nms
+    strategy.__prepare_scriptable__ = lambda: original  # type: ignore[attr-defined]
+    return strategy
 
 
 def patch_torchvision() -> None:
     """Makes `torchvision.ops.nms` and `batched_nms` run on torchnms, in this process.
 
-    It replaces the kernel of `torchvision::nms`, so it also reaches earlier imports and scripted
-    models. A device on which our kernels cannot run keeps torchvision's. Calling it again changes
-    nothing.
+    It also reaches earlier imports and scripted models. Results and errors stay torchvision's,
+    within the limits that docs/migration.md gives, and a call that we cannot answer goes to
+    torchvision. Calling it again changes nothing.
     """
     import torchvision
 
     unpatch_torchvision()
+
     kernels = torch.library.Library("torchvision", "IMPL")
     _undo.callback(kernels._destroy)
-    for key in map(str.upper, _DEVICES):
+    for key in _DISPATCH_KEYS:
         if not torch._C._dispatch_has_kernel_for_dispatch_key("torchvision::nms", key):
             continue
-        kernel = partial(_nms_kernel, torch.library.get_kernel("torchvision::nms", key))
+        kernel = _routed_kernel(torch.library.get_kernel("torchvision::nms", key))
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Torch warns that a kernel is being replaced.
             kernels.impl("nms", kernel, key, with_keyset=True, allow_override=True)
-    routed = _routed_batched_nms(torchvision.ops.batched_nms)
-    for module in (torchvision.ops, torchvision.ops.boxes):
-        _undo.callback(setattr, module, "batched_nms", module.batched_nms)
-        module.batched_nms = routed
+
+    module = torchvision.ops.boxes
+    for name in _BATCHED_NMS_STRATEGIES:
+        original = getattr(module, name)
+        _undo.callback(setattr, module, name, original)
+        setattr(module, name, _routed_strategy(original))
 
 
 def unpatch_torchvision() -> None:
