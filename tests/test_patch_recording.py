@@ -94,17 +94,24 @@ def test_only_torchvisions_operator_is_recorded(name):
 @pytest.mark.parametrize("count", [TRICK, LOOP])
 def test_compiling_with_graph_breaks(count):
     """Without `fullgraph`, the operator runs between two graphs, while the compiler is watching."""
-    assert_follows_the_patch(lambda inputs: compile_function(Suppress(), inputs), scene(count))
+
+    def record(inputs):
+        return compile_function(Suppress(), inputs)
+
+    _, unpatched_code = record(scene(count))
+    assert assert_follows_the_patch(record, scene(count)) == unpatched_code
 
 
 def test_compiling_around_functions_that_the_compiler_skips(monkeypatch):
     """The patch then runs as plain Python, and the compiler is offered each function it calls."""
     monkeypatch.setattr("torchnms._patch._is_recording", lambda: False)
-    inputs = scene(TRICK)
-    with patched(), torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
-        _, code = compile_function(Suppress(), inputs)
-    assert "torchvision.nms" in code
-    assert "boxnms" not in code
+    boxes, scores, idxs = scene(TRICK)
+    inputs = boxes, scores, idxs.float(), 0.5
+    with patched():
+        program, code = compile_function(batched_nms, inputs)
+        _, operators = watched(lambda: program(*inputs))
+    assert operators == ["boxnms::nms"]
+    assert "Tensor" not in code  # No graph takes a tensor, so none holds a step of ours.
 
 
 @pytest.mark.parametrize("name", ["script", "trace"])

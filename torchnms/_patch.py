@@ -29,7 +29,7 @@ _undo = contextlib.ExitStack()
 def _routed_kernel(original: Any) -> Callable[..., Tensor]:
     """A kernel for `torchvision::nms`. Like a native one, it is hidden from Python's hooks."""
 
-    # After a graph break, torch.compile would otherwise compile this function and record our calls.
+    # After a graph break, torch.compile would otherwise make graphs of the steps in here.
     @torch.compiler.disable
     def kernel(keys: Any, boxes: Tensor, scores: Tensor, iou_threshold: float) -> Tensor:
         with torch._C.DisableTorchFunction():
