@@ -60,8 +60,9 @@ Share find_share(const Scores& scores, int64_t first, int64_t end, int64_t wante
     done = next;
     // Where few pass, the rest is one step, since a transposed head is read best in long runs.
     if (share.count * anchors <= kHarmlessExcess * wanted * done) step = anchors;
-    // After the last step, a cut saves only the work of refine_keys.
-    if (share.count <= 2 * wanted || (done == anchors && !scores.range.wide)) continue;
+    // A cut pays sooner if it makes later steps or refine_keys cheaper.
+    const bool pays_soon = done < anchors || scores.range.wide;
+    if (share.count <= (pays_soon ? 2 : kHarmlessExcess) * wanted) continue;
     const Item pivot = std::min(choose_pivot(items, share.count, wanted), share.cut);
     if (scores.range.wide) {
       // Wide scores that round to the pivot's are in no known order, so all of them stay.

@@ -61,6 +61,20 @@ struct LeafScores {
   }
 };
 
+template <class Kind, class Real, class Score>
+BOXNMS_INLINE void round_overlaps(const Decay<Kind, Score>& decay, const Real* overlaps,
+                                  Score* rounded) {
+  if (sizeof(Real) == 8 && sizeof(Score) == 8 && !decay.wide_overlaps) {
+    // GCC 12 drops a conversion to float and back when it vectorises one. A volatile stops that.
+    for (int lane = 0; lane < kBlock; ++lane) {
+      const volatile float narrow = overlaps[lane];
+      rounded[lane] = narrow;
+    }
+  } else {
+    for (int lane = 0; lane < kBlock; ++lane) rounded[lane] = overlaps[lane];
+  }
+}
+
 // Moves one label's picks to the front of `items` and leaves their final values in `scores`.
 template <class Kind, class Score>
 int64_t pick_all(const SoftJob& job, Item* items, int64_t count, Score* scores) {
@@ -107,7 +121,7 @@ int64_t pick_all(const SoftJob& job, Item* items, int64_t count, Score* scores) 
         });
         if (!(reached & live[leaf])) return;
         Score rounded[kBlock];
-        for (int lane = 0; lane < kBlock; ++lane) rounded[lane] = decay.rounded(overlaps[lane]);
+        round_overlaps(decay, overlaps, rounded);
         live[leaf] = current[leaf].lower(decay, rounded);
       });
     }

@@ -42,15 +42,7 @@ struct Rotated {
   using Box = Shape<V, 2, kExtraFields>;
 
   template <class V>
-  static BOXNMS_INLINE Box<V> decode(const V* input, const Geometry& geometry) {
-    V raw[kCoordinates];
-    BOXNMS_UNROLL
-    for (int k = 0; k < kCoordinates; ++k) {
-      raw[k] =
-          geometry.wide_boxes ? input[k] : Lanes<V>::map(input[k], V{}, [](double value, double) {
-            return static_cast<double>(static_cast<float>(value));
-          });
-    }
+  static BOXNMS_INLINE Box<V> decode(const V* raw, const Geometry& geometry) {
     Box<V> box;
     sincos_degrees(raw[4], box.extra(kSin), box.extra(kCos));
     BOXNMS_UNROLL

@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 import torchnms
 from tests.cases import assert_same, scene
 from torchnms import __main__ as diagnosis
-from torchnms import _native
+from torchnms import _native, _torchvision_rules
 
 # Values of cudaError_t.
 INSUFFICIENT_DRIVER = 35
@@ -30,6 +30,9 @@ OURS = [-1]
 TORCHVISIONS = [-2]
 
 BOXES, SCORES, LABELS = scene(60)
+
+# The patch looks for NaN on the scores' own device, which the mock's GPUs cannot do.
+_torchvision_rules._has_nan = lambda values: bool(values.cpu().isnan().any())
 
 
 def mock(name, c_type=ctypes.c_int):
@@ -101,9 +104,12 @@ def patched_torchvision():
     def stand_in(boxes, scores, iou_threshold):
         return torch.tensor(TORCHVISIONS).to(boxes.device)
 
+    def batched_stand_in(boxes, scores, idxs, iou_threshold):
+        return stand_in(boxes, scores, iou_threshold)
+
     kernels = torch.library.Library("torchvision", "IMPL")
     kernels.impl("nms", stand_in, "CUDA", allow_override=True)
-    torchvision.ops.batched_nms = lambda boxes, scores, idxs, iou: stand_in(boxes, scores, iou)
+    torchvision.ops.boxes._batched_nms_coordinate_trick = batched_stand_in
     torchnms.patch_torchvision()
     yield
     torchnms.unpatch_torchvision()
