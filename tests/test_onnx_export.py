@@ -72,6 +72,22 @@ def test_other_opsets_and_settings(dynamo, options):
     check_model(model, detect, examples)
 
 
+@either_exporter
+def test_after_a_filter_that_the_example_leaves_empty(dynamo):
+    """An untrained model often has no detections when it is exported. It also uses bfloat16."""
+
+    def detect(boxes, scores, _):
+        confident = scores > 0.5
+        boxes, scores = boxes[confident].bfloat16(), scores[confident].bfloat16()
+        found = torchnms.multiclass_nms(boxes[None], scores[None, :, None], 0.5, None, 20)
+        return found.boxes.float(), found.scores.float(), found.indices
+
+    boxes, scores, labels = inputs(Flat, 50)
+    boxes, scores = boxes.bfloat16().float(), scores.bfloat16().float()
+    examples = [(boxes, scores * 0, labels), (boxes, scores, labels)]
+    check_model(export(Calling(detect).eval(), examples[0], dynamo), detect, examples)
+
+
 def check_refusal(function, dynamo, message):
     error = torch.onnx.OnnxExporterError if dynamo else ValueError
     with pytest.raises(error, match=message):

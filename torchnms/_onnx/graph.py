@@ -47,7 +47,7 @@ class Graph(ABC):
 
     @abstractmethod
     def add_node(self, kind: str, inputs: list[Any], outputs: int, **attributes: Any) -> list[Any]:
-        """Adds a node, and returns its outputs. An attribute is an integer, a list or an array."""
+        """Adds a node, and returns its outputs. An attribute is an int, a list or an array."""
 
     @abstractmethod
     def add_loop(self, most: Value, start: Value, state: Value, body: LoopBody) -> Value:

@@ -28,7 +28,10 @@ def dense_ranks(keys: Value) -> Value:
 
 
 def falling_order(keys: Value, filled: Value) -> Value:
-    """The columns of each row of a table [B, W] by falling key, and then by rising column."""
+    """The columns of each row of a table [B, W] by falling key, and then by rising column.
+
+    Entries that are not `filled` are padding, and may come anywhere in the result.
+    """
     ranks, columns = _sorted_ranks(keys)
     return columns.gather(1, _order(ranks, columns, filled.gather(1, columns)))
 
@@ -47,7 +50,7 @@ def _sorted_ranks(keys: Value) -> tuple[Value, Value]:
 
 
 def _order(numbers: Value, tie_breaks: Value, filled: Value) -> Value:
-    """Sorts by number, and then by tie break. Each row of those is a permutation of the columns."""
+    """Sorts by number, and then by tie break. A row's tie breaks are distinct, and in [0, W)."""
     # The order of padding does not matter, and OpenVINO sorts equal keys much faster.
     numbers = numbers.where(filled, 0)
     tie_breaks = tie_breaks.where(filled, 0)
