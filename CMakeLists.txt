@@ -9,7 +9,7 @@ include(cmake/cpu_engine.cmake)
 add_library(boxnms SHARED csrc/ops/cpu.cpp csrc/ops/forks.cpp csrc/ops/through_cpu.cpp)
 target_link_libraries(boxnms PRIVATE boxnms_ops boxnms_torch_cpu)
 link_cpu_engine(boxnms)
-set_target_properties(boxnms PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib")
+set_target_properties(boxnms PROPERTIES UNITY_BUILD ON INSTALL_RPATH "$ORIGIN/../../torch/lib")
 install(TARGETS boxnms LIBRARY DESTINATION torchnms/lib)
 install(FILES cmake/torchnms-config.cmake DESTINATION torchnms/lib/cmake/torchnms)
 

@@ -1,22 +1,43 @@
-# Adds the CPU engine to a target, compiled once for each instruction set.
-function(link_cpu_engine target)
-  set(sets portable)
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-    list(APPEND sets avx2 avx512)
-  endif()
-  set(flags_avx2 -mavx2 -mbmi -mbmi2 -mf16c -mpopcnt)
-  set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
-  set(sources greedy soft matrix candidates entries integer_boxes labels overlaps sort)
-  list(TRANSFORM sources REPLACE ".+" "${BOXNMS_CSRC}/cpu/\\0.cpp")
+# The CPU engine. See the note on instruction sets in csrc/cpu/engine.h.
+set(BOXNMS_FLAGS_avx2 -mavx2 -mbmi -mbmi2 -mf16c -mpopcnt)
+set(BOXNMS_FLAGS_avx512 ${BOXNMS_FLAGS_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+set(BOXNMS_INSTRUCTION_SETS portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND BOXNMS_INSTRUCTION_SETS avx2 avx512)
+endif()
 
-  target_sources(${target} PRIVATE "${BOXNMS_CSRC}/cpu/buffer.cpp" "${BOXNMS_CSRC}/cpu/dispatch.cpp")
-  # Narrowest first. Of an inline function that several share, such as one of the standard library,
-  # the linker keeps the first copy, and that must be one which all its callers can run.
-  foreach(set IN LISTS sets)
-    add_library(engine_${set} OBJECT ${sources})
-    target_compile_definitions(engine_${set} PRIVATE BOXNMS_ISA=${set} BOXNMS_ISA_NAME="${set}")
-    target_compile_options(engine_${set} PRIVATE ${flags_${set}} $<$<NOT:$<BOOL:${TORCHNMS_SANITIZE}>>:-funroll-loops>)
-    target_link_libraries(${target} PRIVATE $<TARGET_OBJECTS:engine_${set}>)
-    add_dependencies(${target} engine_${set})
+# Adds one instruction set's engine to a target, with the code that all sets share.
+function(add_instruction_set target set)
+  set(sources
+    candidates entries greedy integer_boxes labels matrix overlaps select soft sort suppress)
+  list(TRANSFORM sources REPLACE ".+" "${BOXNMS_CSRC}/cpu/\\0.cpp")
+  set(engine ${target}_${set})
+  set(symbol boxnms_${set}_engine)
+
+  # As one translation unit, the headers are read and the templates compiled only once.
+  add_library(${engine} OBJECT ${sources})
+  set_target_properties(${engine} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_compile_definitions(${engine} PRIVATE
+    BOXNMS_ISA=${set} BOXNMS_ISA_NAME="${set}" BOXNMS_ENGINE=${symbol})
+  target_compile_options(${engine} PRIVATE ${BOXNMS_FLAGS_${set}}
+    $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique> $<$<CONFIG:Release>:-funroll-loops>)
+
+  # Without their section groups and global names, inline functions are never merged with others.
+  set(sealed "${CMAKE_CURRENT_BINARY_DIR}/${engine}_sealed.o")
+  add_custom_command(
+    OUTPUT "${sealed}"
+    COMMAND "${CMAKE_OBJCOPY}" --remove-section=.group --keep-global-symbol=${symbol}
+            $<TARGET_OBJECTS:${engine}> "${sealed}"
+    DEPENDS ${engine} $<TARGET_OBJECTS:${engine}>
+    VERBATIM)
+  target_sources(${target} PRIVATE
+    "${sealed}" "${BOXNMS_CSRC}/cpu/buffer.cpp" "${BOXNMS_CSRC}/cpu/threads.cpp")
+endfunction()
+
+# Adds the engine for every instruction set, and the choice among them.
+function(link_cpu_engine target)
+  foreach(set IN LISTS BOXNMS_INSTRUCTION_SETS)
+    add_instruction_set(${target} ${set})
   endforeach()
+  target_sources(${target} PRIVATE "${BOXNMS_CSRC}/cpu/dispatch.cpp")
 endfunction()

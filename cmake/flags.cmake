@@ -7,6 +7,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 get_filename_component(BOXNMS_CSRC "${CMAKE_CURRENT_LIST_DIR}/../csrc" ABSOLUTE)
 include_directories("${BOXNMS_CSRC}")
 
+# -O3 takes longer, and makes the engine no faster than -O2 with its loops unrolled.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
 # Results are defined without fused multiply-add.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wno-psabi>")
 

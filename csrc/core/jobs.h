@@ -2,11 +2,9 @@
 // image, one box and one output slot. All pointers are on the engine's device.
 #pragma once
 
-#include <functional>
-
+#include "core/options.h"
 #include "core/scores.h"
 #include "core/view.h"
-#include "geometry/options.h"
 
 namespace boxnms {
 
@@ -54,12 +52,11 @@ struct PaddedOutput {
   int64_t* labels;
 };
 
-// Asks for a result with room for `capacity` entries, once. The engine returns how many it filled.
+// A result whose length depends on the data.
 struct KeptOutput {
   int64_t* indices;
   void* scores;  // soft_nms only.
 };
-using AllocateKept = std::function<KeptOutput(int64_t capacity)>;
 
 struct SoftJob {
   int64_t count;

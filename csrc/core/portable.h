@@ -10,6 +10,12 @@
 #define BOXNMS_INLINE inline __attribute__((always_inline))
 #endif
 
+// These are for the CPU engine. A function that is not inlined is compiled once, which keeps the
+// build short.
+#define BOXNMS_NO_INLINE __attribute__((noinline))
+#define BOXNMS_INLINE_LAMBDA __attribute__((always_inline))
+#define BOXNMS_UNROLL_TWICE _Pragma("GCC unroll 2")
+
 #if defined(__CUDA_ARCH__) || (defined(__clang__) && !defined(__CUDACC__))
 #define BOXNMS_UNROLL _Pragma("unroll")
 #elif defined(__CUDACC__)
@@ -21,10 +27,10 @@
 // For short loops, which the compiler would otherwise copy several times for no gain.
 #if defined(__CUDA_ARCH__) || (defined(__clang__) && !defined(__CUDACC__))
 #define BOXNMS_NO_UNROLL _Pragma("unroll 1")
-#elif defined(__CUDACC__)
-#define BOXNMS_NO_UNROLL
-#else
+#elif defined(BOXNMS_ISA)  // The CPU engine.
 #define BOXNMS_NO_UNROLL _Pragma("GCC unroll 1")
+#else
+#define BOXNMS_NO_UNROLL
 #endif
 
 // Keeps nvcc from folding a test into the switch after it. The CPU's code is tuned without the

@@ -10,11 +10,19 @@
 
 namespace boxnms {
 
-// Turns the bits of a float (or of each lane) into its key. Adding 0.0 first merges the two zeros.
+// Turns the bits of a float (or of each lane) into its key, or a key back into those bits. Negative
+// floats already come last and worsen as their bits rise, so only the others are reversed. Callers
+// add 0.0 to a score first, which merges the two zeros.
 template <class Bits, int kWidth>
 BOXNMS_INLINE Bits float_bits_to_key(Bits bits) {
-  return bits ^ (((bits >> (kWidth - 1)) - 1) >> 1);
+  const Bits sign = bits >> (kWidth - 1);
+  const Bits ones_unless_negative = sign - 1;
+  const Bits magnitude_mask = ones_unless_negative >> 1;
+  return bits ^ magnitude_mask;
 }
+
+// Flipping these bits reverses the order of signed integers, and puts the negative ones last.
+inline constexpr uint64_t kAllButSign = ~uint64_t{0} >> 1;
 
 // Types that float32 holds exactly have 32-bit keys, the others 64-bit ones.
 template <class T>
@@ -29,7 +37,7 @@ BOXNMS_INLINE auto score_key(T score) {
   } else if constexpr (std::is_same_v<T, uint64_t>) {
     return ~score;
   } else {
-    return static_cast<uint64_t>(static_cast<int64_t>(score)) ^ (~uint64_t{0} >> 1);
+    return static_cast<uint64_t>(static_cast<int64_t>(score)) ^ kAllButSign;
   }
 }
 
@@ -52,7 +60,7 @@ BOXNMS_INLINE auto key_to_score(uint64_t key) {
   } else if constexpr (std::is_same_v<T, uint64_t>) {
     return ~key;
   } else {
-    return static_cast<int64_t>(key ^ (~uint64_t{0} >> 1));
+    return static_cast<int64_t>(key ^ kAllButSign);
   }
 }
 

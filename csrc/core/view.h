@@ -37,11 +37,16 @@ struct Float16 {
 #ifdef __CUDA_ARCH__
     return __half2float(__ushort_as_half(bits));
 #else
+    constexpr uint32_t kSmallestNormal = 0x0400;
+    constexpr uint32_t kInfinity = 0x7c00;
+    const uint32_t sign = (uint32_t{bits} & 0x8000u) << 16;
     const uint32_t magnitude = bits & 0x7fffu;
-    const uint32_t bias = magnitude >= 0x7c00u ? 224u : 112u;  // Infinity and NaN stay so.
-    const float value = magnitude < 0x400u ? static_cast<float>(magnitude) * 0x1p-24f
-                                           : bit_cast<float>((magnitude << 13) + (bias << 23));
-    return bit_cast<float>(bit_cast<uint32_t>(value) | (uint32_t{bits} & 0x8000u) << 16);
+    // The exponent's bias grows from 15 to 127. That of infinity and NaN grows from 31 to 255.
+    const uint32_t growth = magnitude >= kInfinity ? 255 - 31 : 127 - 15;
+    const float normal = bit_cast<float>((magnitude << 13) + (growth << 23));
+    const float denormal = static_cast<float>(magnitude) * 0x1p-24f;
+    const float value = magnitude < kSmallestNormal ? denormal : normal;
+    return bit_cast<float>(bit_cast<uint32_t>(value) | sign);
 #endif
   }
 };

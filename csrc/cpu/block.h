@@ -5,31 +5,56 @@
 
 #include "cpu/simd.h"
 #include "geometry/criterion.h"
-#include "geometry/kinds.h"
 
 namespace boxnms::cpu::BOXNMS_ISA {
 
 inline constexpr int kBlock = 16;
 
-// One bit for each of the first `count` lanes of a block.
+// A mask has one bit for each lane of a block. These functions name its tricks. None has a branch,
+// since the processor cannot predict what depends on the geometry.
+
+// The first `count` lanes.
 BOXNMS_INLINE unsigned first_lanes(int64_t count) {
   return (1u << std::min<int64_t>(count, kBlock)) - 1;
 }
 
+BOXNMS_INLINE unsigned lanes_after(int lane) { return ~1u << lane; }
+
+BOXNMS_INLINE bool has_lane(unsigned lanes, int lane) { return lanes >> lane & 1; }
+
+// `lanes` if the condition holds, and otherwise none.
+BOXNMS_INLINE unsigned lanes_if(bool condition, unsigned lanes) {
+  const unsigned all_or_none = 0u - condition;
+  return lanes & all_or_none;
+}
+
 BOXNMS_INLINE int64_t block_count(int64_t count) { return (count + kBlock - 1) / kBlock; }
 
+// The same shape in every lane of a vector.
 template <class T, int D, int kExtra, bool kOfSet>
 BOXNMS_INLINE auto broadcast(const Shape<T, D, kExtra, kOfSet>& shape) {
-  Shape<Vector<T>, D, kExtra, kOfSet> wide;
+  Shape<Vector<T>, D, kExtra, kOfSet> shapes;
   BOXNMS_UNROLL
-  for (int f = 0; f < shape.kFields; ++f) wide.field[f] = splat<Vector<T>>(shape.field[f]);
-  return wide;
+  for (int f = 0; f < shape.kFields; ++f) shapes.field[f] = splat<Vector<T>>(shape.field[f]);
+  return shapes;
+}
+
+// The bounds that cover all lanes of a vector of bounds.
+template <class V, int D>
+BOXNMS_INLINE auto joined(const Bounds<V, D>& lanes) {
+  Bounds<ScalarOf<V>, D> bounds;
+  BOXNMS_UNROLL
+  for (int f = 0; f < bounds.kFields; ++f) {
+    bounds.field[f] =
+        is_greatest<D>(f) ? greatest_lane(lanes.field[f]) : least_lane(lanes.field[f]);
+  }
+  return bounds;
 }
 
 template <class S>
 struct Block {
   using Real = typename S::Value;
-  using Wide = decltype(broadcast(S{}));
+  using Shapes = decltype(broadcast(S{}));
   static constexpr int kWidth = kLanes<Real>;
 
   alignas(64) Real field[S::kFields][kBlock];
@@ -47,64 +72,67 @@ struct Block {
   }
 
   // The vector of shapes that starts at `lane`.
-  BOXNMS_INLINE Wide from(int lane) const {
-    Wide shapes;
+  BOXNMS_INLINE Shapes from(int lane) const {
+    Shapes shapes;
     BOXNMS_UNROLL
     for (int f = 0; f < S::kFields; ++f) shapes.field[f] = load(field[f] + lane);
     return shapes;
   }
 
-  // Joins the bits that test(shapes, lane) gives for each vector.
+  // Joins the bits that test(shapes, their first lane) gives for each vector.
   template <class Test>
   BOXNMS_INLINE unsigned mask(Test test) const {
-    unsigned bits = 0;
-    for (int lane = 0; lane < kBlock; lane += kWidth) bits |= test(from(lane), lane) << lane;
-    return bits;
+    unsigned lanes = 0;
+    BOXNMS_UNROLL_TWICE
+    for (int lane = 0; lane < kBlock; lane += kWidth) lanes |= test(from(lane), lane) << lane;
+    return lanes;
   }
 
-  // A vector of bounds that together cover the block.
-  BOXNMS_INLINE auto lane_bounds() const {
-    auto wide = bounds_of(from(0));
-    for (int lane = kWidth; lane < kBlock; lane += kWidth)
-      wide = merged(wide, bounds_of(from(lane)));
-    return wide;
+  // The bounds that cover the block.
+  BOXNMS_INLINE auto bounds() const {
+    auto lanes = bounds_of(from(0));
+    for (int lane = kWidth; lane < kBlock; lane += kWidth) {
+      lanes = merged(lanes, bounds_of(from(lane)));
+    }
+    return joined(lanes);
   }
 };
-
-// The bounds that cover all lanes.
-template <class V, int D>
-BOXNMS_INLINE auto joined(const Bounds<V, D>& wide) {
-  Bounds<ScalarOf<V>, D> bounds;
-  BOXNMS_UNROLL
-  for (int f = 0; f < bounds.kFields; ++f) {
-    bounds.field[f] = is_greatest<D>(f) ? greatest_lane(wide.field[f]) : least_lane(wide.field[f]);
-  }
-  return bounds;
-}
 
 template <class Kind>
 using BoxBlock = Block<BoxOf<Kind>>;
 
-// The lanes among `live` that `box` suppresses.
-template <class Kind>
-BOXNMS_INLINE unsigned suppressed_lanes(const Criterion<Kind>& criterion, const BoxOf<Kind>& box,
-                                        const BoxBlock<Kind>& block, unsigned live) {
-  const auto wide = broadcast(box);
-  return live & block.mask([&](const auto& others, int lane) __attribute__((always_inline)) {
-    if constexpr (kIsCostly<Kind>) {
-      if (!(criterion.may_suppress(wide, others) & live >> lane)) return 0u;
-    }
-    return criterion.suppresses(wide, others);
-  });
+// Boxes without the extra fields of their kind: only their upright hulls and their sizes.
+template <class Real, int kDims>
+using HullBlock = Block<Shape<Real, kDims>>;
+
+// The lanes that may overlap anything within `shape` by more than the threshold.
+template <class Reach, class S, class Other>
+BOXNMS_INLINE unsigned lanes_in_reach(const Reach& reach, const S& shape,
+                                      const Block<Other>& block) {
+  const auto shapes = broadcast(shape);
+  return block.mask([&](const auto& others, int)
+                        BOXNMS_INLINE_LAMBDA { return reach.may_exceed(shapes, others); });
 }
 
-// The lanes that may suppress or be suppressed by anything within `shape`.
-template <class Kind, class S, class Other>
-BOXNMS_INLINE unsigned reachable_lanes(const Criterion<Kind>& criterion, const S& shape,
-                                       const Block<Other>& block) {
-  const auto wide = broadcast(shape);
-  return block.mask([&](const auto& others, int) __attribute__((always_inline)) {
-    return criterion.may_suppress(wide, others);
+// A costly kind's test is long, so it is compiled once and called.
+template <class Criterion, class Boxes>
+BOXNMS_NO_INLINE unsigned exceeds_out_of_line(const Criterion& criterion, const Boxes& first,
+                                              const Boxes& second) {
+  return criterion.exceeds(first, second);
+}
+
+// Those of the `wanted` lanes that `box` overlaps by more than the threshold.
+template <class Criterion, class Box>
+BOXNMS_INLINE unsigned lanes_exceeding(const Criterion& criterion, const Box& box,
+                                       const Block<Box>& block, unsigned wanted) {
+  const auto boxes = broadcast(box);
+  return wanted & block.mask([&](const auto& others, int lane) BOXNMS_INLINE_LAMBDA {
+    if constexpr (Criterion::Kind::kIsCostly) {
+      const unsigned near_lanes = criterion.may_exceed(boxes, others) & (wanted >> lane);
+      return near_lanes ? exceeds_out_of_line(criterion, boxes, others) : 0;
+    } else {
+      return criterion.exceeds(boxes, others);
+    }
   });
 }
 

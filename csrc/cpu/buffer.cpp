@@ -3,13 +3,24 @@
 #include <sys/mman.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <new>
+
+// AddressSanitizer is told which bytes are in use, so that it checks the allocator that is shipped.
+#ifdef BOXNMS_SANITIZE
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, bytes) static_cast<void>(0)
+#define ASAN_UNPOISON_MEMORY_REGION(memory, bytes) static_cast<void>(0)
+#endif
 
 namespace boxnms::cpu {
 namespace {
 
 constexpr size_t kAlignment = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
+// This holds all the scratch of a tile, and of a dense head of a million scores.
+constexpr size_t kStackBytes = size_t{16} << 20;
 
 class OutOfMemory : public std::bad_alloc {
  public:
@@ -23,36 +34,16 @@ class OutOfMemory : public std::bad_alloc {
   char message_[80];
 };
 
-}  // namespace
-
-void prefer_huge_pages(void* memory, size_t bytes) {
-  if (bytes < 2 * kHugePage) return;
-  const size_t skip = -reinterpret_cast<uintptr_t>(memory) % kHugePage;
-  madvise(static_cast<char*>(memory) + skip, (bytes - skip) / kHugePage * kHugePage, MADV_HUGEPAGE);
-}
-
-#ifdef BOXNMS_SANITIZE  // AddressSanitizer sees the ends of heap blocks only.
-
-void* acquire_scratch(size_t bytes) {
-  void* memory = operator new(bytes, std::align_val_t{kAlignment}, std::nothrow);
-  if (!memory) throw OutOfMemory(bytes);
-  return memory;
-}
-
-void release_scratch(void* memory, size_t) noexcept {
-  operator delete(memory, std::align_val_t{kAlignment});
-}
-
-#else
-
-namespace {
-
-constexpr size_t kStackBytes = size_t{16} << 20;
-
 char* map(size_t bytes) {
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw OutOfMemory(bytes);
+  ASAN_POISON_MEMORY_REGION(memory, bytes);
   return static_cast<char*>(memory);
+}
+
+void unmap(void* memory, size_t bytes) {
+  ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
+  munmap(memory, bytes);
 }
 
 struct Stack {
@@ -60,41 +51,53 @@ struct Stack {
   size_t used = 0;
 
   ~Stack() {
-    if (base) munmap(base, kStackBytes);
+    if (base) unmap(base, kStackBytes);
   }
 };
 
 thread_local Stack thread_stack;
 
+// At least one byte is added, so that no two buffers touch and even an empty one has an address.
 size_t padded(size_t bytes) { return (bytes / kAlignment + 1) * kAlignment; }
 
 }  // namespace
 
+void prefer_huge_pages(void* memory, size_t bytes) {
+  if (bytes < 2 * kHugePage) return;
+  const size_t misalignment = reinterpret_cast<uintptr_t>(memory) % kHugePage;
+  const size_t skipped = misalignment == 0 ? 0 : kHugePage - misalignment;
+  const size_t whole_pages = (bytes - skipped) / kHugePage;
+  madvise(static_cast<char*>(memory) + skipped, whole_pages * kHugePage, MADV_HUGEPAGE);
+}
+
 void* acquire_scratch(size_t bytes) {
   Stack& stack = thread_stack;
-  bytes = padded(bytes);
+  char* memory;
   // No one buffer takes over half of what is left, so that the many small ones always find room.
-  if (bytes > (kStackBytes - stack.used) / 2) {
-    char* memory = map(bytes);
+  if (padded(bytes) > (kStackBytes - stack.used) / 2) {
+    memory = map(padded(bytes));
     prefer_huge_pages(memory, bytes);
-    return memory;
+  } else {
+    if (!stack.base) stack.base = map(kStackBytes);
+    memory = stack.base + stack.used;
+    stack.used += padded(bytes);
   }
-  if (!stack.base) stack.base = map(kStackBytes);
-  stack.used += bytes;
-  return stack.base + stack.used - bytes;
+  ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
+  return memory;
 }
 
 void release_scratch(void* memory, size_t bytes) noexcept {
   Stack& stack = thread_stack;
   const size_t offset =
       reinterpret_cast<uintptr_t>(memory) - reinterpret_cast<uintptr_t>(stack.base);
-  if (offset < stack.used) {
-    stack.used = offset;
-  } else {
-    munmap(memory, padded(bytes));
+  const bool is_on_stack = stack.base && offset < kStackBytes;
+  if (!is_on_stack) return unmap(memory, padded(bytes));
+  if (offset + padded(bytes) != stack.used) {
+    fputs("torchnms: a Buffer was released before one that was made after it\n", stderr);
+    abort();
   }
+  ASAN_POISON_MEMORY_REGION(memory, padded(bytes));
+  stack.used = offset;
 }
-
-#endif
 
 }  // namespace boxnms::cpu

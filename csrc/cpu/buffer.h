@@ -15,8 +15,9 @@ void release_scratch(void* memory, size_t bytes) noexcept;
 // than filling it.
 void prefer_huge_pages(void* memory, size_t bytes);
 
-// An uninitialised array, aligned for any vector. Use it as a local variable or a member of one:
-// a thread must release its buffers in reverse order.
+// An uninitialised array, aligned for any vector. A thread must release its buffers in reverse
+// order. Local variables and their members do so by themselves, and a Buffer cannot be moved or
+// made by `new`. Any other order that would damage the stack ends the process, in every build.
 template <class T>
 class Buffer {
  public:
@@ -25,6 +26,7 @@ class Buffer {
   ~Buffer() { release_scratch(data_, bytes_); }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
+  static void* operator new(size_t) = delete;
 
   operator T*() const { return data_; }
   T* data() const { return data_; }

@@ -10,8 +10,7 @@ namespace {
 
 constexpr Item kNoCut = ~Item{0};
 
-// The first step reads about this many scores, and each further one kStepGrowth times the last.
-constexpr int64_t kFirstStep = 8192;
+// Each step reads this many times more than the last, so it finds a few times what is wanted.
 constexpr int64_t kStepGrowth = 4;
 // Carrying this many times more candidates than are wanted costs no more than cutting them.
 constexpr int64_t kHarmlessExcess = 4;
@@ -97,14 +96,13 @@ void refine_keys(const Scores& scores, Item* items, int64_t count, Threads threa
       }
     }
   });
-  if (is_exact) return;
-  narrow_keys(keys, count, uint64_t{1} << 32, threads);
-  for (int64_t i = 0; i < count; ++i) items[i] = make_item(keys[i], index_of(items[i]));
+  if (!is_exact) set_wide_keys(items, keys, count, threads);
 }
 
 }  // namespace
 
 Found find_candidates(const Scores& scores, int64_t wanted, Item* items, Threads threads) {
+  // Reading a score takes a quarter of the time of other passes.
   const Threads readers = threads.worth(scores.anchors * scores.classes, 4 * kPassGrain);
   Buffer<Share> shares(readers.count);
   readers.for_parts(scores.anchors, [&](int64_t part, int64_t first, int64_t end) {
@@ -134,9 +132,7 @@ int64_t take_best(Item* items, int64_t count, int64_t wanted) {
     for (int k = 0; k < std::min<int64_t>(16, count - begin); ++k) {
       better |= (items[begin + k] <= pivot) << k;
     }
-    for (; better; better &= better - 1) {
-      std::swap(items[taken++], items[begin + lowest_bit(better)]);
-    }
+    for (const int k : SetBits{better}) std::swap(items[taken++], items[begin + k]);
   }
   return taken;
 }

@@ -7,15 +7,10 @@
 
 namespace boxnms::cpu {
 
-namespace portable {
-extern const Engine kEngine;
-}
-namespace avx2 {
-extern const Engine kEngine;
-}
-namespace avx512 {
-extern const Engine kEngine;
-}
+// Each of these is defined by one build of entries.cpp.
+extern "C" const Engine boxnms_portable_engine;
+extern "C" const Engine boxnms_avx2_engine;
+extern "C" const Engine boxnms_avx512_engine;
 
 namespace {
 
@@ -31,10 +26,10 @@ const Engine& choose() {
                         __builtin_cpu_supports("bmi2");
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-  if (has_avx2 && has_avx512 && limit == "avx512") return avx512::kEngine;
-  if (has_avx2 && limit != "portable") return avx2::kEngine;
+  if (has_avx2 && has_avx512 && limit == "avx512") return boxnms_avx512_engine;
+  if (has_avx2 && limit != "portable") return boxnms_avx2_engine;
 #endif
-  return portable::kEngine;
+  return boxnms_portable_engine;
 }
 
 }  // namespace

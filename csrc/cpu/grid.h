@@ -1,76 +1,77 @@
-// Spatial order. It affects speed only: any order gives the same results.
+// A grid over boxes, whose cells are numbered in spatial order. It affects speed only: any order
+// gives the same results.
 #pragma once
 
 #include "cpu/block.h"
-#include "cpu/sort.h"
+#include "geometry/hilbert.h"
 
 namespace boxnms::cpu::BOXNMS_ISA {
 
-// Element k of a sample of `size` from `count`, jittered so that no period in the input hides
-// boxes.
-BOXNMS_INLINE int64_t sampled(int64_t k, int64_t size, int64_t count) {
-  const int64_t stride = static_cast<uint32_t>(count) / static_cast<uint32_t>(size);
-  return k * stride + (static_cast<uint32_t>(k * 0x9e3779b9u) * stride >> 32);
-}
-
 enum class Axes { kCentres, kCentresAndSides };
 
-// Cuts the space of box centres and sides into 2^bits cells, fitted to a sample of the boxes. Each
-// bit of a cell's number halves the axis that is then longest, measured in typical box sides, so a
-// run of numbers with a common prefix is a compact region. Where no side is typical, it only cuts
-// the sides into classes. Callers fit a new grid to a crowded cell, which is what copes with
-// outliers, clusters, and small or thin boxes among large ones.
-template <class Kind>
+// Cuts the space of box centres and sides into cells, fitted to a sample of the boxes. Each bit of
+// a cell's number halves the axis that is then longest, measured in typical box sides. So a run of
+// numbers with a common prefix is a compact region. Where no side is typical, the grid only cuts
+// the sides into classes.
+//
+// Callers fit a new grid to a crowded cell. That is what copes with outliers, clusters, and small
+// or thin boxes among large ones.
+template <class Real, int kDims>
 class Grid {
  public:
+  using Hulls = HullBlock<Real, kDims>;
+  static constexpr int kMaxBits = 16;
+
   Grid() {
     std::fill_n(least_, kAxes, largest<V>());
     std::fill_n(greatest_, kAxes, -largest<V>());
   }
 
-  void observe(const BoxBlock<Kind>& block) {
+  // Adds boxes to the sample. Those that overlap nothing do not count.
+  BOXNMS_NO_INLINE void observe(const Hulls& block) {
     for (int lane = 0; lane < kBlock; lane += kLanes<Real>) {
       const auto boxes = block.from(lane);
-      const auto valid = boxes.size() > 0;
-      weight_ += valid ? splat<V>(1) : V{};
+      const auto counts = boxes.size() > 0;
+      observed_ += counts ? splat<V>(1) : V{};
       BOXNMS_UNROLL
-      for (int a = 0; a < kAxes; ++a) {
-        const V value = position(boxes, a);
-        least_[a] = valid ? minimum(least_[a], value) : least_[a];
-        greatest_[a] = valid ? maximum(greatest_[a], value) : greatest_[a];
-        if (a >= kDims) octave_sums_[a - kDims] += valid ? value : V{};
-        if (a >= kDims) side_sums_[a - kDims] += valid ? half_side(boxes, a - kDims) : V{};
+      for (int axis = 0; axis < kAxes; ++axis) {
+        const V value = position(boxes, axis);
+        least_[axis] = counts ? minimum(least_[axis], value) : least_[axis];
+        greatest_[axis] = counts ? maximum(greatest_[axis], value) : greatest_[axis];
+        if (axis < kDims) continue;
+        octave_sums_[axis - kDims] += counts ? value : V{};
+        side_sums_[axis - kDims] += counts ? half_side(boxes, axis - kDims) : V{};
       }
     }
   }
 
-  void fit(int max_bits, Axes axes) {
-    const auto mean = [&](V sums) {
-      return reduce(sums, std::plus<V>()) / reduce(weight_, std::plus<V>());
-    };
-    Real length[kAxes];
-    bool mixed = false;
-    for (int a = 0; a < kAxes; ++a) {
-      origin_[a] = least_lane(least_[a]);
-      const Real extent = greatest_lane(greatest_[a]) - origin_[a];
-      scale_[a] = 65535 / extent;
-      const Real side = mean(side_sums_[a % kDims]);
-      if (a < kDims) {
-        length[a] = extent > 0 ? std::clamp(extent / side, Real(1e-9), Real(1e9)) : 0;
+  // Chooses at most 2^max_bits cells for the sample.
+  BOXNMS_NO_INLINE void fit(int max_bits, Axes axes) {
+    Real lengths[kAxes];  // In typical sides.
+    bool has_mixed_sides = false;
+    for (int axis = 0; axis < kAxes; ++axis) {
+      origin_[axis] = least_lane(least_[axis]);
+      const Real extent = greatest_lane(greatest_[axis]) - origin_[axis];
+      scale_[axis] = kLastStep / extent;
+      const Real side = mean(side_sums_[axis % kDims]);
+      if (axis < kDims) {
+        lengths[axis] = extent > 0 ? std::clamp(extent / side, 1 / kLongest, kLongest) : 0;
       } else if (axes == Axes::kCentres) {
-        length[a] = 0;
+        lengths[axis] = 0;
       } else {
-        length[a] = extent * kSidesPerOctave;
-        mixed |= octaves(splat<V>(side))[0] - mean(octave_sums_[a - kDims]) > kMixedOctaves;
+        lengths[axis] = extent * kSidesPerOctave;
+        const Real spread = octaves(splat<V>(side))[0] - mean(octave_sums_[axis - kDims]);
+        has_mixed_sides |= spread > kMixedOctaves;
       }
     }
-    longer_ = length[1] > length[0];
-    if (mixed) std::fill_n(length, kDims, 0);
-    for (const Real shortest = mixed ? kClassOctaves * kSidesPerOctave : 0; bits_ < max_bits;) {
-      int axis = 0;
-      for (int a = 1; a < kAxes; ++a) axis = length[a] > length[axis] ? a : axis;
-      if (!(length[axis] > shortest)) break;
-      length[axis] /= 2;
+    longer_axis_ = lengths[1] > lengths[0] ? 1 : 0;
+    if (has_mixed_sides) std::fill_n(lengths, kDims, 0);
+
+    const Real shortest_to_cut = has_mixed_sides ? kClassOctaves * kSidesPerOctave : 0;
+    while (bits_ < max_bits) {
+      const int axis = std::max_element(lengths, lengths + kAxes) - lengths;
+      if (!(lengths[axis] > shortest_to_cut)) break;
+      lengths[axis] /= 2;
       axis_of_bit_[bits_++] = axis;
     }
   }
@@ -78,121 +79,102 @@ class Grid {
   int64_t cell_count() const { return int64_t{1} << bits_; }
 
   // Writes the cells of 16 boxes. Those that overlap nothing go to the first, out of the way.
-  BOXNMS_INLINE void locate(const BoxBlock<Kind>& block, uint16_t* cells) const {
-    for (int lane = 0; lane < kBlock; lane += kLanes<Real>) {
-      const auto boxes = block.from(lane);
-      Integers digits[kAxes], cell{};  // An axis's next digit is in the sign bit.
+  BOXNMS_NO_INLINE void locate(const Hulls& block, uint16_t* cells) const {
+    // Each cut takes the leading bit of one axis's place.
+    Places places[kAxes];
+    BOXNMS_UNROLL
+    for (int axis = 0; axis < kAxes; ++axis) places[axis] = places_along(axis, block);
+    Places cell = {};
+    for (int bit = 0; bit < bits_; ++bit) {
+      const int axis = axis_of_bit_[bit];
+      // Two cuts that make quadrants are taken together, as a step of the Hilbert curve.
+      const bool makes_quadrants =
+          axis == longer_axis_ && bit + 1 < bits_ && axis_of_bit_[bit + 1] == 1 - axis;
       BOXNMS_UNROLL
-      for (int a = 0; a < kAxes; ++a) {
-        const V scaled = boxes.size() > 0 ? (position(boxes, a) - origin_[a]) * scale_[a] : V{};
-        digits[a] = doubled(
-            __builtin_convertvector(scaled > 0 ? minimum(scaled, splat<V>(65535)) : V{}, Integers),
-            16);
-      }
-      for (int bit = 0; bit < bits_; ++bit) {
-        const int axis = axis_of_bit_[bit];
-        if (axis != longer_ || bit + 1 == bits_ || axis_of_bit_[bit + 1] != 1 - axis) {
-          cell += cell - (digits[axis] >> 31);
-          digits[axis] = doubled(digits[axis]);
-          continue;
+      for (int k = 0; k < kBitVectors; ++k) {
+        if (makes_quadrants) {
+          cell[k] = cell[k] << 2 | hilbert_step(places[axis][k], places[1 - axis][k]);
+        } else {
+          cell[k] = cell[k] << 1 | places[axis][k] >> 31;
+          places[axis][k] <<= 1;
         }
-        // Two cuts that make quadrants take a step of the Hilbert curve, which never jumps.
-        const Integers along = digits[axis] >> 31, across = digits[1 - axis] >> 31;
-        cell = 4 * cell + ((along & 3) ^ (across & 1));
-        const Integers mirror = along & ~across;
-        const Integers u = doubled(digits[axis]) ^ mirror, v = doubled(digits[1 - axis]) ^ mirror;
-        digits[axis] = across ? u : v;
-        digits[1 - axis] = across ? v : u;
-        ++bit;
       }
-      store(cells + lane, __builtin_convertvector(cell, Vector<uint16_t, kLanes<Real>>));
+      if (makes_quadrants) ++bit;
+    }
+    using Cells = Vector<uint16_t, kLanes<uint32_t>>;
+    for (int k = 0; k < kBitVectors; ++k) {
+      store(cells + k * kLanes<uint32_t>, __builtin_convertvector(cell[k], Cells));
     }
   }
 
  private:
-  using Real = typename Kind::Real;
   using V = Vector<Real>;
-  using Integers = Vector<int32_t, kLanes<Real>>;
-  static constexpr int kDims = Kind::kDims;
+  static constexpr int kBitVectors = kBlock / kLanes<uint32_t>;
+  using Places = std::array<Vector<uint32_t>, kBitVectors>;  // One for each box of a block.
+
+  // The axes are the centres' coordinates, and then the logarithms of the sides.
   static constexpr int kAxes = 2 * kDims;
+  // An axis has this many steps after the first, so that all bits of a cell could cut it.
+  static constexpr Real kLastStep = (1 << kMaxBits) - 1;
+  // This bounds an axis's length in sides, which would otherwise be infinite for points.
+  static constexpr Real kLongest = 1e9;
+  // Doubling a side lowers an IoU about as much as moving the box by half a side.
   static constexpr Real kSidesPerOctave = 0.5;
-  // Sides are mixed if their mean is this far above their geometric mean.
+  // Sides are mixed if their mean is this far above their geometric mean. A detector's lie
+  // within 1.
   static constexpr Real kMixedOctaves = 1.5;
+  // Mixed sides are cut into classes of at most this span, within which the mean is typical again.
   static constexpr Real kClassOctaves = 4;
 
-  static BOXNMS_INLINE Integers doubled(Integers digits, int times = 1) {
-    return bit_cast<Integers>(bit_cast<Vector<uint32_t, kLanes<Real>>>(digits) << times);
-  }
+  Real mean(V sums) const { return sum_of_lanes(sums) / sum_of_lanes(observed_); }
 
-  // Roughly log2, plus a constant.
+  // Roughly log2, plus a constant: a float's bits, read as an integer, rise evenly with it.
   static BOXNMS_INLINE V octaves(V value) {
-    using Bits = Vector<std::conditional_t<sizeof(Real) == 4, int32_t, int64_t>>;
+    using Bits = decltype(value < value);
     return __builtin_convertvector(bit_cast<Bits>(value), V) * std::numeric_limits<Real>::epsilon();
   }
 
-  // Lengths are halved, so that no difference overflows.
+  // All lengths are halved, so that no difference overflows.
   template <class Boxes>
   static BOXNMS_INLINE V half_side(const Boxes& boxes, int d) {
     return magnitude(Real(0.5) * boxes.hi(d) - Real(0.5) * boxes.lo(d));
   }
 
-  // Centres, then the logarithms of sides.
   template <class Boxes>
   static BOXNMS_INLINE V position(const Boxes& boxes, int axis) {
     if (axis >= kDims) return octaves(half_side(boxes, axis - kDims));
     return Real(0.25) * boxes.lo(axis) + Real(0.25) * boxes.hi(axis);
   }
 
-  V least_[kAxes], greatest_[kAxes], side_sums_[kDims] = {}, octave_sums_[kDims] = {}, weight_{};
+  // The boxes' steps along one axis, in the leading bits.
+  BOXNMS_INLINE Places places_along(int axis, const Hulls& block) const {
+    int32_t steps[kBlock];
+    BOXNMS_UNROLL_TWICE
+    for (int lane = 0; lane < kBlock; lane += kLanes<Real>) {
+      const auto boxes = block.from(lane);
+      const V scaled = (position(boxes, axis) - origin_[axis]) * scale_[axis];
+      const auto is_inside = (boxes.size() > 0) & (scaled > 0);  // This is false for NaN.
+      const V step = is_inside ? minimum(scaled, splat<V>(kLastStep)) : V{};
+      store(steps + lane, __builtin_convertvector(step, Vector<int32_t, kLanes<Real>>));
+    }
+    Places places = bit_cast<Places>(steps);
+    BOXNMS_UNROLL
+    for (auto& place : places) place <<= 32 - kMaxBits;
+    return places;
+  }
+
+  // These describe the sample, with a partial result in each lane.
+  V observed_{};
+  V least_[kAxes];
+  V greatest_[kAxes];
+  V side_sums_[kDims] = {};
+  V octave_sums_[kDims] = {};
+
   Real origin_[kAxes];
   Real scale_[kAxes];
   int bits_ = 0;
-  int longer_ = 0;  // Of the first two axes.
-  uint8_t axis_of_bit_[16];
+  int longer_axis_ = 0;  // Of the first two.
+  uint8_t axis_of_bit_[kMaxBits];
 };
-
-// Orders `entries` by the cells of a grid fitted to them. read(entries, count, block) decodes the
-// boxes of up to 16. Then calls use(starts, cells), where cell c holds the entries from starts[c]
-// to starts[c + 1].
-template <class Kind, class Entry, class Read, class Use>
-void sort_by_cell(Entry* entries, int64_t count, int max_bits, Axes axes, Threads threads,
-                  Read read, Use use) {
-  Grid<Kind> grid;
-  const int64_t sample_size =
-      std::min(count, 32 + std::min<int64_t>(count / 32, 512) + count / 512);
-  for (int64_t begin = 0; begin < sample_size; begin += kBlock) {
-    Entry sample[kBlock];
-    const int64_t size = std::min<int64_t>(sample_size - begin, kBlock);
-    for (int k = 0; k < size; ++k) sample[k] = entries[sampled(begin + k, sample_size, count)];
-    BoxBlock<Kind> block;
-    read(sample, size, block);
-    grid.observe(block);
-  }
-  grid.fit(max_bits, axes);
-  if (grid.cell_count() == 1) {
-    const uint32_t all[] = {0, static_cast<uint32_t>(count)};
-    return use(all, 1);
-  }
-  Buffer<uint32_t> starts(grid.cell_count() + 1);
-  {
-    Buffer<uint16_t> cells(count + kBlock);
-    Buffer<Entry> unsorted(count);
-    threads = threads.worth(count, kPassGrain);
-    threads.for_parts(block_count(count), [&](int64_t, int64_t first, int64_t last) {
-      for (int64_t i = first * kBlock; i < last * kBlock; i += kBlock) {
-        BoxBlock<Kind> block;
-        read(entries + i, std::min<int64_t>(count - i, kBlock), block);
-        grid.locate(block, cells + i);
-      }
-      std::copy(entries + first * kBlock, entries + std::min(last * kBlock, count),
-                unsorted + first * kBlock);
-    });
-    distribute(
-        count, grid.cell_count(), starts, [cell = cells.data()](int64_t i) { return cell[i]; },
-        [entries, from = unsorted.data()](int64_t i, uint32_t at) { entries[at] = from[i]; },
-        threads);
-  }
-  use(starts.data(), grid.cell_count());
-}
 
 }  // namespace boxnms::cpu::BOXNMS_ISA

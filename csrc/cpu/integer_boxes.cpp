@@ -1,71 +1,89 @@
 #include "cpu/integer_boxes.h"
 
-#include "cpu/rows.h"
-
 namespace boxnms::cpu::BOXNMS_ISA {
 namespace {
 
-// Below this, a corner is exact in float32 even if it is a sum, or lies on a half.
+// If both corners are below this, then they and the coordinates that gave them are exact in
+// float32, even where a corner lies on a half.
 constexpr float kCoordinateLimit = 0x1p22f;
-// Below this, the sum of two sizes is exact. Corners on halves give quarters, which take two bits.
-constexpr float kSizeLimit = 0x1p23f;
-constexpr float kSizeLimitWithHalves = kSizeLimit / 4;
 // Checking a box costs about as much as float32 saves on this many pairs.
 constexpr int64_t kPairsPerCheck = 8;
+constexpr int64_t kBoxesAtOnce = 256;
+
+// Below this size, the sum of two is exact. A format that is not named here has no shortcut.
+float size_limit_of(Format format) {
+  switch (format) {
+    case Format::kXyxy:
+    case Format::kXywh:
+    case Format::kXyzxyz:
+      return 0x1p23f;
+    case Format::kCxcywh:  // Corners on halves give sizes in quarters, which take two more bits.
+      return 0x1p21f;
+    default:
+      return 0;
+  }
+}
 
 bool has_shortcut(const Geometry& geometry, const View& boxes) {
   const Metric metric = geometry.metric;
   const bool is_one_quotient =
       metric == Metric::kIou || metric == Metric::kIos || metric == Metric::kIof;
-  return geometry.wide_boxes && !is_floating(boxes.dtype) && is_one_quotient &&
-         geometry.format != Format::kCxcywhr;
+  return geometry.wide_boxes && !is_floating(boxes.dtype) && is_one_quotient;
 }
 
-// Whether `count` boxes are within the limits. copy(kind, first, size, rows) reads some of them.
-template <class Copy>
-bool are_small(const Geometry& geometry, int64_t count, Copy copy) {
+template <class Kind>
+bool are_rows_small(const Rows<Kind>& rows, int64_t count) {
   using V = Vector<float>;
-  const float size_limit = geometry.format == Format::kCxcywh ? kSizeLimitWithHalves : kSizeLimit;
-  const auto check = [&](auto kind) {
-    using Kind = decltype(kind);
-    for (int64_t first = 0; first < count; first += kBlock) {
-      const int64_t size = std::min<int64_t>(count - first, kBlock);
-      Row<Kind> rows[kBlock] = {};
-      copy(kind, first, size, rows);
-      unsigned too_large = 0;
-      for (int k = 0; k < kBlock * Kind::kCoordinates; k += kLanes<float>) {
-        const V coordinates = load(reinterpret_cast<const float*>(rows) + k);
-        too_large |= Lanes<V>::at_least(magnitude(coordinates), splat<V>(kCoordinateLimit));
+  const V size_limit = splat<V>(size_limit_of(rows.geometry.format));
+  const V coordinate_limit = splat<V>(kCoordinateLimit);
+  for (int64_t first = 0; first < count; first += kBlock) {
+    BoxBlock<Kind> block;
+    rows.decode(first, count - first, block);
+    const unsigned small_lanes = block.mask([&](const auto& boxes, int) {
+      V farthest{};
+      BOXNMS_UNROLL
+      for (int d = 0; d < Kind::kDims; ++d) {
+        farthest = maximum(farthest, maximum(magnitude(boxes.lo(d)), magnitude(boxes.hi(d))));
       }
-      BoxBlock<Kind> block;
-      Rows<Kind>{rows, geometry}.decode(int64_t{0}, kBlock, block);
-      too_large |= block.mask([&](const auto& boxes, int) {
-        return Lanes<V>::at_least(boxes.size(), splat<V>(size_limit));
-      });
-      if (too_large) return false;
+      // A size that overflows has become NaN, and so is not below its limit.
+      return Lanes<V>::greater(coordinate_limit, farthest) &
+             Lanes<V>::greater(size_limit, boxes.size());
+    });
+    if (small_lanes != first_lanes(kBlock)) return false;
+  }
+  return true;
+}
+
+// Whether `count` boxes are aligned and within the limits. `which` is what Rows::copy takes.
+template <class Boxes, class Which>
+bool are_small(Geometry geometry, const Boxes& boxes, Which which, int64_t count) {
+  geometry.wide_boxes = false;
+  return visit_kind(geometry, [&](auto kind) {
+    using Kind = decltype(kind);
+    if constexpr (std::is_same_v<Kind, Aligned<float, Kind::kDims>>) {
+      Buffer<Row<Kind>> memory(kBoxesAtOnce);
+      const Rows<Kind> rows{memory, geometry};
+      for (int64_t first = 0; first < count; first += kBoxesAtOnce) {
+        const int64_t size = std::min(count - first, kBoxesAtOnce);
+        rows.copy(boxes, which + first, size);
+        if (!are_rows_small(rows, size)) return false;
+      }
+      return true;
     }
-    return true;
-  };
-  return geometry.format == Format::kXyzxyz ? check(Aligned<float, 3>{})
-                                            : check(Aligned<float, 2>{});
+    return false;
+  });
 }
 
 bool are_all_small(const Geometry& geometry, const View& boxes, int64_t count) {
-  return are_small(geometry, count, [&](auto kind, int64_t first, int64_t size, auto* rows) {
-    const auto offset_at = [&](int64_t k) { return boxes.offset(first + k); };
-    copy_rows_at<decltype(kind)>(boxes, size, offset_at, rows);
-  });
+  return are_small(geometry, boxes, int64_t{0}, count);
 }
 
 }  // namespace
 
-Geometry narrowest_geometry(Geometry geometry, const View& boxes, uint32_t classes,
-                            const Item* items, int64_t count) {
-  if (!has_shortcut(geometry, boxes)) return geometry;
-  const auto copy = [&](auto kind, int64_t first, int64_t size, auto* rows) {
-    copy_rows<decltype(kind)>({boxes, classes}, items + first, size, rows);
-  };
-  geometry.wide_boxes = !are_small(geometry, count, copy);
+Geometry narrowest_geometry(Geometry geometry, const Source& source, const Item* items,
+                            int64_t count) {
+  if (!has_shortcut(geometry, source.boxes)) return geometry;
+  geometry.wide_boxes = !are_small(geometry, source, items, count);
   return geometry;
 }
 

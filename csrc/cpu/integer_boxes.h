@@ -7,14 +7,13 @@
 // bits are at least twice 24 and two more. Metrics with further terms have no such shortcut.
 #pragma once
 
-#include "cpu/sort.h"
+#include "cpu/rows.h"
 
 namespace boxnms::cpu::BOXNMS_ISA {
 
 // The geometry in which to compute the boxes of `items`: float32 if that gives the same overlaps.
-// `boxes` is [anchor, class, coordinate].
-Geometry narrowest_geometry(Geometry geometry, const View& boxes, uint32_t classes,
-                            const Item* items, int64_t count);
+Geometry narrowest_geometry(Geometry geometry, const Source& source, const Item* items,
+                            int64_t count);
 
 // The same for all boxes of a job.
 Geometry narrowest_geometry(const SoftJob& job);

@@ -1,8 +1,6 @@
 // Splits a problem by label.
 #pragma once
 
-#include <functional>
-
 #include "cpu/sort.h"
 
 namespace boxnms::cpu::BOXNMS_ISA {
@@ -14,12 +12,12 @@ struct Labels {
 };
 
 // Moves the items that it keeps to the front and returns their number. It keeps a lone item.
-using SolveLabel = std::function<int64_t(Item* items, int64_t count, Threads threads)>;
+using SolveLabel = FunctionRef<int64_t(Item* items, int64_t count, Threads threads)>;
 
 // Calls `solve` on the items of each label that has several. Moves all kept items to the front and
 // returns their number. Labels run side by side, except those of more than `shared_above` items,
 // which get all the threads in turn.
 int64_t solve_each_label(const Labels& labels, Item* items, int64_t count, int64_t shared_above,
-                         Threads threads, const SolveLabel& solve);
+                         Threads threads, SolveLabel solve);
 
 }  // namespace boxnms::cpu::BOXNMS_ISA

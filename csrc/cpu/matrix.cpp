@@ -7,94 +7,44 @@
 namespace boxnms::cpu::BOXNMS_ISA {
 namespace {
 
-// A task is a panel of the result. Its columns, decoded, stay in cache while its rows pass by.
-constexpr int64_t kPanelRows = 256;
-constexpr int64_t kPanelColumns = 4096;
-constexpr int64_t kPairGrain = 1 << 16;
-
 // A panel costs about as much to start as this many lone pairs. Each of its rows costs over one.
 constexpr int64_t kLonePairsPerPanel = 48;
 // Lone pairs' boxes are copied this many at a time.
 constexpr int64_t kLonePairsAtOnce = 256;
+// Each thread gets about this many runs of panels. That evens out the load, and yet threads seldom
+// fault on the same page of the result.
+constexpr int64_t kRunsPerThread = 8;
 
-template <class Kind, Metric kMetric, class Output>
-class Matrix {
+// Consecutive rows or columns.
+struct Span {
+  int64_t first;
+  int64_t count;
+};
+
+// The work that depends on the kind of box and the metric. See Measure.
+template <class Measure>
+class MatrixKernels {
  public:
-  static void fill(const MatrixJob& job, Threads threads) {
-    const int64_t width = job.aligned ? 1 : job.columns;
-    const int64_t pairs = job.images * job.rows * width;
-    prefer_huge_pages(job.output, pairs * sizeof(Output));
-    if (width > 1 && job.rows * width > kLonePairsPerPanel) {
-      return fill_panels(job, threads.worth(pairs, kPairGrain));
+  // Fills a rectangle of one image's matrix.
+  static void fill_panel(const MatrixJob& job, int64_t image, Span rows, Span columns) {
+    const View boxes1 = job.boxes1.at(image);
+    const View boxes2 = job.boxes2.at(image);
+    Buffer<Boxes> buffer(block_count(columns.count));
+    Boxes* const blocks = buffer;
+    for (int64_t j = 0; j < columns.count; j += kBlock) {
+      read_block<Measure>(boxes2, columns.first + j, columns.count - j, job.geometry,
+                          blocks[j / kBlock]);
     }
-    threads.worth(pairs, kPassGrain / 4).for_parts(pairs, [&](int64_t, int64_t first, int64_t end) {
-      fill_lone_pairs(job, first, end);
-    });
-  }
-
- private:
-  using Real = typename Kind::Real;
-  using V = Vector<Real>;
-  static constexpr int kWidth = kLanes<Real>;
-
-  static void fill_panels(const MatrixJob& job, Threads threads) {
+    const Writer writer(job);
     const int64_t width = job.columns;
-    const int64_t down = ceil_div(job.rows, kPanelRows), across = ceil_div(width, kPanelColumns);
-    // Tasks take runs of panels, so that threads seldom fault on the same page.
-    const int64_t panels = job.images * down * across;
-    const int64_t run = ceil_div(panels, 8 * threads.count);
-    threads.for_each(ceil_div(panels, run), [&](int64_t task) {
-      for (int64_t panel = task * run; panel < std::min((task + 1) * run, panels); ++panel) {
-        const int64_t image = panel / across / down, row = panel / across % down * kPanelRows;
-        const int64_t column = panel % across * kPanelColumns;
-        const Range rows{job.boxes1.at(image), job.geometry, row,
-                         std::min(kPanelRows, job.rows - row)};
-        const View second = job.boxes2.at(image);
-        Output* to = static_cast<Output*>(job.output) + (image * job.rows + row) * width + column;
-        fill_panel(rows, {second, job.geometry, column, std::min(kPanelColumns, width - column)},
-                   to, width);
-      }
-    });
-  }
-
-  struct Range {
-    View boxes;
-    Geometry geometry;
-    int64_t first;
-    int64_t count;
-
-    void read(int64_t at, BoxBlock<Kind>& block) const {
-      Row<Kind> rows[kBlock];
-      const int64_t size = std::min<int64_t>(count - at, kBlock);
-      copy_rows_at<Kind>(
-          boxes, size, [&](int64_t k) { return boxes.offset(first + at + k); }, rows);
-      Rows<Kind>{rows, geometry}.decode(int64_t{0}, size, block);
-    }
-  };
-
-  // Writes the overlaps of boxes_at(lane) with the first `count` lanes of `block`.
-  template <class BoxesAt>
-  static BOXNMS_INLINE void write(BoxesAt boxes_at, const BoxBlock<Kind>& block, V offset,
-                                  int64_t count, Output* to) {
-    const bool apart = kIsCostly<Kind> && !block.mask([&](const auto& others, int lane) {
-      return Lanes<V>::greater(common_size(boxes_at(lane), others, offset), V{});
-    });
-    if (apart && count >= kBlock) {
-      for (int lane = 0; lane < kBlock; lane += kWidth) {
-        const V zero_or_nan = boxes_at(lane).size() * 0 + block.from(lane).size() * 0;
-        store(to + lane, __builtin_convertvector(zero_or_nan, Vector<Output, kWidth>));
-      }
-      return;
-    }
-    for (int lane = 0; lane < std::min<int64_t>(count, kBlock); lane += kWidth) {
-      const auto values = __builtin_convertvector(
-          overlap<Kind, kMetric>(boxes_at(lane), block.from(lane), offset), Vector<Output, kWidth>);
-      if (count - lane >= kWidth) {
-        store(to + lane, values);
-      } else {
-        for (int k = 0; k < kWidth; ++k) {
-          if (k < count - lane) to[lane + k] = values[k];
-        }
+    int64_t at = (image * job.rows + rows.first) * width + columns.first;
+    for (int64_t i = 0; i < rows.count; i += kBlock) {
+      Boxes row_boxes;
+      read_block<Measure>(boxes1, rows.first + i, rows.count - i, job.geometry, row_boxes);
+      for (int lane = 0; lane < std::min<int64_t>(rows.count - i, kBlock); ++lane) {
+        const auto box = broadcast(row_boxes.get(lane));
+        writer.write([&](int) -> const BoxVector& { return box; }, blocks, columns.count, at);
+        at += width;
       }
     }
   }
@@ -108,48 +58,131 @@ class Matrix {
     PairWalk walk1(job.boxes1, {job.rows, stride1}, {width, 0}, first);
     PairWalk walk2(job.boxes2, {job.rows, job.aligned ? stride2 : 0}, {width, stride2}, first);
     Buffer<int64_t> offsets(kLonePairsAtOnce);
-    Buffer<Row<Kind>> rows1(kLonePairsAtOnce);
-    Buffer<Row<Kind>> rows2(kLonePairsAtOnce);
-    const V offset = splat<V>(job.geometry.offset);
+    Buffer<Row<Measure>> memory(2 * kLonePairsAtOnce);
+    const Rows<Measure> rows1{memory, job.geometry};
+    const Rows<Measure> rows2 = rows1.from(kLonePairsAtOnce);
+    const Writer writer(job);
     for (; first < end; first += kLonePairsAtOnce) {
       const int64_t count = std::min(end - first, kLonePairsAtOnce);
       walk1.next(count, offsets);
-      copy_rows_from<Kind>(job.boxes1.first, offsets, count, rows1);
+      rows1.copy(job.boxes1.first, offsets.data(), count);
       walk2.next(count, offsets);
-      copy_rows_from<Kind>(job.boxes2.first, offsets, count, rows2);
+      rows2.copy(job.boxes2.first, offsets.data(), count);
       for (int64_t i = 0; i < count; i += kBlock) {
-        BoxBlock<Kind> block1, block2;
-        Rows<Kind>{rows1, job.geometry}.decode(i, count - i, block1);
-        Rows<Kind>{rows2, job.geometry}.decode(i, count - i, block2);
-        write([&](int lane) { return block1.from(lane); }, block2, offset, count - i,
-              static_cast<Output*>(job.output) + first + i);
+        Boxes block1;
+        Boxes block2;
+        rows1.decode(i, count - i, block1);
+        rows2.decode(i, count - i, block2);
+        const auto boxes_at = [&](int lane) { return block1.from(lane); };
+        writer.write(boxes_at, &block2, std::min<int64_t>(count - i, kBlock), first + i);
       }
     }
   }
 
-  static void fill_panel(const Range& rows, const Range& columns, Output* to, int64_t width) {
-    const V offset = splat<V>(rows.geometry.offset);
-    const int64_t whole = columns.count / kBlock, rest = columns.count % kBlock;
-    Buffer<BoxBlock<Kind>> buffer(block_count(columns.count));
-    BoxBlock<Kind>* const blocks = buffer;
-    for (int64_t j = 0; j < columns.count; j += kBlock) columns.read(j, blocks[j / kBlock]);
-    BoxBlock<Kind> row_block;
-    for (int64_t i = 0; i < rows.count; ++i, to += width) {
-      if (i % kBlock == 0) rows.read(i, row_block);
-      const auto box = [wide = broadcast(row_block.get(i % kBlock))](int) { return wide; };
-      for (int64_t b = 0; b < whole; ++b) write(box, blocks[b], offset, kBlock, to + b * kBlock);
-      if (rest) write(box, blocks[whole], offset, rest, to + whole * kBlock);
+ private:
+  using Real = typename Measure::Real;
+  using V = Vector<Real>;
+  using Boxes = BoxBlock<Measure>;
+  using BoxVector = typename Boxes::Shapes;
+  static constexpr int kWidth = kLanes<Real>;
+
+  class Writer {
+   public:
+    explicit Writer(const MatrixJob& job)
+        : options_(job.geometry), output_(job.output), is_wide_(job.geometry.wide_overlaps) {}
+
+    // Writes the overlaps of first_at(lane) with `count` boxes of `blocks`, from element `at` on.
+    template <class FirstAt>
+    BOXNMS_INLINE void write(FirstAt first_at, const Boxes* blocks, int64_t count,
+                             int64_t at) const {
+      const Boxes* block = blocks;
+      for (; count >= kBlock; count -= kBlock, at += kBlock, ++block) {
+        BOXNMS_UNROLL_TWICE
+        for (int lane = 0; lane < kBlock; lane += kWidth) {
+          store_values(measure(first_at, *block, lane), kWidth, at + lane);
+        }
+      }
+      for (int lane = 0; lane < count; lane += kWidth) {
+        store_values(measure(first_at, *block, lane), count - lane, at + lane);
+      }
     }
-  }
+
+   private:
+    template <class FirstAt>
+    BOXNMS_INLINE V measure(FirstAt first_at, const Boxes& block, int lane) const {
+      const BoxVector& first = first_at(lane);
+      const BoxVector second = block.from(lane);
+      if constexpr (Measure::kIsCostly) {
+        const V common_hull = common_size(first, second, options_.template offset<V>());
+        const V zero_unless_invalid = first.size() * 0 + second.size() * 0;
+        if (__builtin_expect(!Lanes<V>::greater(common_hull, V{}), 1)) return zero_unless_invalid;
+        return measure_out_of_line(first, block, lane, options_);
+      } else {
+        return Measure::of(first, second, options_);
+      }
+    }
+
+    static BOXNMS_NO_INLINE V measure_out_of_line(const BoxVector& first, const Boxes& block,
+                                                  int lane, typename Measure::Options options) {
+      return Measure::of(first, block.from(lane), options);
+    }
+
+    BOXNMS_INLINE void store_values(V values, int64_t count, int64_t at) const {
+      if (std::is_same_v<Real, double> && is_wide_) {
+        store_first(static_cast<Real*>(output_) + at, values, count);
+      } else {
+        const auto narrow = __builtin_convertvector(values, Vector<float, kWidth>);
+        store_first(static_cast<float*>(output_) + at, narrow, count);
+      }
+    }
+
+    const typename Measure::Options options_;
+    void* const output_;
+    const bool is_wide_;
+  };
 };
+
+using FillPanel = void (*)(const MatrixJob& job, int64_t image, Span rows, Span columns);
+
+void fill_panels(const MatrixJob& job, FillPanel fill_panel, Threads threads) {
+  const int64_t panels_down = ceil_div(job.rows, kPanelRows);
+  const int64_t panels_across = ceil_div(job.columns, kPanelColumns);
+  const int64_t panels = job.images * panels_down * panels_across;
+  const int64_t run_length = ceil_div(panels, kRunsPerThread * threads.count);
+  threads.for_each(ceil_div(panels, run_length), [&](int64_t run) {
+    const int64_t end = std::min((run + 1) * run_length, panels);
+    for (int64_t panel = run * run_length; panel < end; ++panel) {
+      const int64_t image = panel / panels_across / panels_down;
+      const int64_t row = panel / panels_across % panels_down * kPanelRows;
+      const int64_t column = panel % panels_across * kPanelColumns;
+      const Span rows{row, std::min(kPanelRows, job.rows - row)};
+      const Span columns{column, std::min(kPanelColumns, job.columns - column)};
+      fill_panel(job, image, rows, columns);
+    }
+  });
+}
 
 }  // namespace
 
-void matrix(const MatrixJob& given_job, Threads threads) {
-  MatrixJob job = given_job;
+void answer(const MatrixCall& call, Threads threads) {
+  MatrixJob job = call.job;
   job.geometry = narrowest_geometry(job);
-  visit_matrix(job.geometry, [&](auto kind, auto metric, auto output) {
-    Matrix<decltype(kind), decltype(metric)::value, decltype(output)>::fill(job, threads);
+  const int64_t width = job.aligned ? 1 : job.columns;
+  const int64_t pairs = job.images * job.rows * width;
+  prefer_huge_pages(job.output,
+                    pairs * (job.geometry.wide_overlaps ? sizeof(double) : sizeof(float)));
+
+  FillPanel fill_panel;
+  void (*fill_lone_pairs)(const MatrixJob& job, int64_t first, int64_t end);
+  visit_measure(job.geometry, [&](auto measure) {
+    fill_panel = MatrixKernels<decltype(measure)>::fill_panel;
+    fill_lone_pairs = MatrixKernels<decltype(measure)>::fill_lone_pairs;
+  });
+  if (width > 1 && job.rows * width > kLonePairsPerPanel) {
+    return fill_panels(job, fill_panel, threads.worth(pairs, kPairGrain));
+  }
+  threads.worth(pairs, kPassGrain / 4).for_parts(pairs, [&](int64_t, int64_t first, int64_t end) {
+    fill_lone_pairs(job, first, end);
   });
 }
 

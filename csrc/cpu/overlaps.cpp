@@ -40,8 +40,7 @@ class Line {
       }
       return found & wanted;
     }
-    for (; wanted; wanted &= wanted - 1) {
-      const int bit = lowest_bit(wanted);
+    for (const int bit : SetBits{wanted}) {
       found |= uint64_t{static_cast<Real>(first[bit * stride_]) > threshold_} << bit;
     }
     return found;
@@ -110,7 +109,8 @@ int64_t keep_by_columns(const OverlapsJob& job, const T* matrix, Item* items, in
 
 }  // namespace
 
-int64_t from_overlaps(const OverlapsJob& job, const AllocateKept& allocate, Threads threads) {
+int64_t answer(const OverlapsCall& call, Threads threads) {
+  const OverlapsJob& job = call.job;
   Buffer<Item> items(job.count);
   const Scores scores{job.scores, job.count, 1, job.candidates};
   const int64_t count = find_candidates(scores, job.count, items, threads).count;
@@ -120,7 +120,8 @@ int64_t from_overlaps(const OverlapsJob& job, const AllocateKept& allocate, Thre
     return has_dense_rows ? keep_by_rows(job, matrix, items, count)
                           : keep_by_columns(job, matrix, items, count);
   });
-  std::transform(items.data(), items + kept, allocate(kept).indices, index_of);
+  int64_t* indices = call.allocate(kept).indices;
+  for (int64_t i = 0; i < kept; ++i) indices[i] = index_of(items[i]);
   return kept;
 }
 

@@ -44,8 +44,6 @@ class Scanner {
   // The processor's own prefetcher stops at the end of each page, so ours runs a page ahead.
   static constexpr int kPrefetchBytes = 4096;
   static constexpr int kCacheLine = 64;
-  // Scores that are read twice are taken in pieces of about this size, to stay in the L2 cache.
-  static constexpr int64_t kPieceBytes = 256 << 10;
 
   // The scores of `count` anchors, of which the first is anchor number `first`.
   struct Part {
@@ -125,15 +123,15 @@ class Scanner {
   }
 
   // Consecutive scores. The one at `position` is candidate `first + position * step`.
-  __attribute__((noinline)) Item* scan_run(const T* run, int64_t length, uint32_t first,
-                                           uint32_t step, KeyRange range, Item* to) const {
+  BOXNMS_NO_INLINE Item* scan_run(const T* run, int64_t length, uint32_t first, uint32_t step,
+                                  KeyRange range, Item* to) const {
     constexpr int kGroup = kVectorsAtOnce * kWidth;
-    constexpr uint64_t kWholeGroup = ~uint64_t{0} >> (64 - kGroup);
+    constexpr uint64_t kWholeGroup = first_bits(kGroup);
     const float floor = floor_of(range);
     const V floors = splat<V>(floor);
-    const auto add_lanes = [&](int64_t begin, uint64_t lanes) __attribute__((always_inline)) {
-      for (; lanes; lanes &= lanes - 1) {
-        const int64_t position = begin + lowest_bit(lanes);
+    const auto add_lanes = [&](int64_t begin, uint64_t lanes) BOXNMS_INLINE_LAMBDA {
+      for (const int lane : SetBits{lanes}) {
+        const int64_t position = begin + lane;
         to = add_if_in(range, run[position], first + position * step, to);
       }
     };
@@ -154,6 +152,7 @@ class Scanner {
         add_lanes(begin, lanes);
       }
     }
+    BOXNMS_NO_UNROLL
     for (; begin + kWidth <= length; begin += kWidth) {
       add_lanes(begin, lanes_reaching(run + begin, floors));
     }
@@ -167,6 +166,7 @@ class Scanner {
                                             float floor, Item* to) {
     constexpr int kGroup = kVectorsAtOnce * kWidth;
     uint32_t keys[kGroup];
+    BOXNMS_UNROLL
     for (int k = 0; k < kGroup; k += kWidth) {
       const auto bits = bit_cast<Vector<uint32_t>>(load_floats(group + k) + 0.0f);
       store(keys + k, float_bits_to_key<Vector<uint32_t>, 32>(bits));
@@ -182,6 +182,7 @@ class Scanner {
   Item* scan_one_by_one(const Part& part, int64_t begin, Item* to) const {
     for (int64_t anchor = begin; anchor < part.count; ++anchor) {
       BestClass best;
+      BOXNMS_NO_UNROLL
       for (int64_t own_class = 0; own_class < classes_; ++own_class) {
         const T score = *part.at(anchor, own_class);
         if (!scores_.best_class_only) {
@@ -197,13 +198,14 @@ class Scanner {
 
   // Each anchor's scores are consecutive. Its last vector reads on into whatever lies before the
   // part's last score, such as the next box of head[..., 5:]. Those lanes have a floor of NaN.
-  __attribute__((noinline)) Item* scan_by_anchor(const Part& part, Item* to) const {
+  BOXNMS_NO_INLINE Item* scan_by_anchor(const Part& part, Item* to) const {
     const bool has_one_rule = !scores_.class_ranges && !scores_.best_class_only;
     if (has_one_rule && part.anchor_stride == classes_) {
       return scan_run(part.data, part.count * classes_, part.first * classes_, 1, scores_.range,
                       to);
     }
     Buffer<float> floors(padded_classes_);
+    BOXNMS_NO_UNROLL
     for (int64_t c = 0; c < padded_classes_; ++c) {
       floors[c] = c < classes_ ? floor_of(range_of(c)) : NAN;
     }
@@ -239,8 +241,8 @@ class Scanner {
       for (int k = 0; k < size; k += kWidth) {
         lanes |= uint64_t{lanes_reaching(row + begin + k, floors_at(begin + k))} << k;
       }
-      lanes &= ~uint64_t{0} >> (64 - size);
-      for (; lanes; lanes &= lanes - 1) use(begin + lowest_bit(lanes));
+      lanes &= first_bits(size);
+      for (const int lane : SetBits{lanes}) use(begin + lane);
     }
   }
 
@@ -283,7 +285,7 @@ class Scanner {
   }
 
   // One pass finds each anchor's greatest score, and a second its class, for anchors that pass.
-  __attribute__((noinline)) Item* add_best_of_columns(const Part& part, Item* to) const {
+  BOXNMS_NO_INLINE Item* add_best_of_columns(const Part& part, Item* to) const {
     const int64_t vectors = part.count / kWidth;
     Buffer<V> tops(vectors);
     std::fill_n(tops.data(), vectors, splat<V>(-INFINITY));
@@ -308,10 +310,8 @@ class Scanner {
       BOXNMS_NO_UNROLL
       for (int64_t c = 0; c < classes_; ++c) {
         const T* scores = part.at(v * kWidth, c);
-        for (unsigned lanes = lanes_reaching(scores, tops[v]) & passing; lanes;
-             lanes &= lanes - 1) {
-          best[lowest_bit(lanes)].offer(scores[lowest_bit(lanes)], c);
-        }
+        const unsigned lanes = lanes_reaching(scores, tops[v]) & passing;
+        for (const int lane : SetBits{lanes}) best[lane].offer(scores[lane], c);
       }
       BOXNMS_NO_UNROLL
       for (int lane = 0; lane < kWidth; ++lane) {
@@ -327,7 +327,7 @@ class Scanner {
   }
 
   // No scores are consecutive, so each piece is copied first. The copy keeps their order in memory.
-  __attribute__((noinline)) Item* scan_copies(const Part& part, Item* to) const {
+  BOXNMS_NO_INLINE Item* scan_copies(const Part& part, Item* to) const {
     const bool by_class = classes_ == 1 || part.anchor_stride < part.class_stride;
     const int64_t size = std::min(anchors_per_piece(), part.count);
     Buffer<T> copy(size * classes_);

@@ -85,6 +85,7 @@ struct VectorLanes {
   template <class Mask>
   static BOXNMS_INLINE unsigned to_bits(Mask mask) {
     unsigned bits = 0;
+    BOXNMS_UNROLL
     for (int lane = 0; lane < kLanes<T>; ++lane) bits |= mask[lane] & (1 << lane);
     return bits;
   }
@@ -118,9 +119,22 @@ BOXNMS_INLINE void store(void* to, V vector) {
   memcpy(to, &vector, sizeof(vector));
 }
 
+// Stores the first `count` lanes, or all if there are no more.
+template <class T, class V>
+BOXNMS_INLINE void store_first(T* to, V vector, int64_t count) {
+  constexpr int kCount = sizeof(V) / sizeof(T);
+  if (count >= kCount) return store(to, vector);
+  // With a fixed bound, the lanes stay in their register.
+  BOXNMS_UNROLL
+  for (int lane = 0; lane < kCount; ++lane) {
+    if (lane < count) to[lane] = vector[lane];
+  }
+}
+
 // 0, 1, 2 and so on.
 BOXNMS_INLINE Vector<int32_t> lane_numbers() {
   Vector<int32_t> numbers{};
+  BOXNMS_UNROLL
   for (int lane = 0; lane < kLanes<int32_t>; ++lane) numbers[lane] = lane;
   return numbers;
 }
@@ -198,16 +212,18 @@ BOXNMS_INLINE void load_columns(RowAt row_at, Vector<float>* columns) {
     rows[k] = row(0);
 #endif
   }
-  const auto low = BOXNMS_X86(unpacklo_ps)(rows[0], rows[2]),
-             next_low = BOXNMS_X86(unpacklo_ps)(rows[1], rows[3]);
-  const auto high = BOXNMS_X86(unpackhi_ps)(rows[0], rows[2]),
-             next_high = BOXNMS_X86(unpackhi_ps)(rows[1], rows[3]);
+  const auto low = BOXNMS_X86(unpacklo_ps)(rows[0], rows[2]);
+  const auto next_low = BOXNMS_X86(unpacklo_ps)(rows[1], rows[3]);
+  const auto high = BOXNMS_X86(unpackhi_ps)(rows[0], rows[2]);
+  const auto next_high = BOXNMS_X86(unpackhi_ps)(rows[1], rows[3]);
   columns[0] = BOXNMS_X86(unpacklo_ps)(low, next_low);
   columns[1] = BOXNMS_X86(unpackhi_ps)(low, next_low);
   columns[2] = BOXNMS_X86(unpacklo_ps)(high, next_high);
   columns[3] = BOXNMS_X86(unpackhi_ps)(high, next_high);
 #else
+  BOXNMS_UNROLL
   for (int c = 0; c < 4; ++c) {
+    BOXNMS_UNROLL
     for (int lane = 0; lane < kLanes<float>; ++lane) columns[c][lane] = row_at(lane)[c];
   }
 #endif
@@ -230,6 +246,11 @@ BOXNMS_INLINE auto reduce(V vector, Combine combine) {
 }
 
 template <class V>
+BOXNMS_INLINE auto sum_of_lanes(V vector) {
+  return reduce(vector, [](V a, V b) { return a + b; });
+}
+
+template <class V>
 BOXNMS_INLINE auto least_lane(V vector) {
   return reduce(vector, [](V a, V b) { return minimum(a, b); });
 }
@@ -239,8 +260,21 @@ BOXNMS_INLINE auto greatest_lane(V vector) {
   return reduce(vector, [](V a, V b) { return maximum(a, b); });
 }
 
+// A mask of the lowest 1 to 64 bits.
+constexpr uint64_t first_bits(int count) { return ~uint64_t{0} >> (64 - count); }
 BOXNMS_INLINE int lowest_bit(uint64_t bits) { return __builtin_ctzll(bits); }
 BOXNMS_INLINE int bit_width(uint64_t bits) { return bits ? 64 - __builtin_clzll(bits) : 0; }
+
+// The positions of a mask's set bits, lowest first: for (const int bit : SetBits{mask}).
+struct SetBits {
+  uint64_t bits;
+
+  BOXNMS_INLINE SetBits begin() const { return *this; }
+  BOXNMS_INLINE SetBits end() const { return {0}; }
+  BOXNMS_INLINE int operator*() const { return lowest_bit(bits); }
+  BOXNMS_INLINE void operator++() { bits &= bits - 1; }  // This clears the lowest set bit.
+  BOXNMS_INLINE bool operator!=(SetBits other) const { return bits != other.bits; }
+};
 
 // Appends `first + bit` for each set bit of a 16-bit mask, without a branch. May write 16 entries.
 BOXNMS_INLINE uint32_t* append_bits(uint32_t* to, uint32_t first, unsigned mask) {
@@ -259,8 +293,10 @@ BOXNMS_INLINE uint32_t* append_bits(uint32_t* to, uint32_t first, unsigned mask)
     }
     return table;
   }();
+  BOXNMS_UNROLL
   for (unsigned shift = 0; shift < 16; shift += 8) {
     const uint32_t* bits = kSetBits[mask >> shift & 255].data();
+    BOXNMS_UNROLL
     for (int k = 0; k < 8; k += kLanes<uint32_t>) store(to + k, load(bits + k) + (first + shift));
     to += bits[8];
   }

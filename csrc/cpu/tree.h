@@ -1,156 +1,185 @@
-// The spatial index: a packed tree of bounds over boxes in spatial order, 16 children a node.
+// The spatial index: a packed tree of bounds over boxes in spatial order, 16 children a node. It is
+// built from rows of boxes, and finds those that may overlap a query by more than a threshold.
+// Boxes of different labels never meet, so each label gets a tree of its own; see labels.h.
 #pragma once
 
 #include <numeric>
 
-#include "cpu/grid.h"
 #include "cpu/rows.h"
+#include "cpu/spatial_order.h"
 
 namespace boxnms::cpu::BOXNMS_ISA {
 
-// A box's place in the tree is its slot: 16 * leaf + lane. A slot is live until the user clears its
-// bit, and searches learn to skip what is no longer live.
+// A box's place in the tree is its slot.
+BOXNMS_INLINE uint32_t slot_at(uint32_t leaf, int lane) { return leaf * kBlock + lane; }
+BOXNMS_INLINE uint32_t leaf_of(uint32_t slot) { return slot / kBlock; }
+BOXNMS_INLINE int lane_of(uint32_t slot) { return slot % kBlock; }
+
+// The most queries of one search.
+inline constexpr int kMaxQueries = 32;
+
 template <class Kind>
 class Tree {
  public:
-  static constexpr int kMaxQueries = 32;
-
-  Tree(const Rows<Kind>& rows, int64_t count)
-      : position_(count),
-        leaves_(block_count(count)),
-        nodes_(plan_levels(count)),
-        live_(level_start_[top_ + 1]),
-        pairs_(top_ * kPairsPerLevel) {
-    std::iota(position_.data(), position_ + count, 0);
-    arrange(rows, position_, count);
-    for (int level = 0; level <= top_; ++level) {
-      const int64_t children = level ? level_size(level - 1) : count;
-      for (int64_t k = 0; k < level_size(level); ++k) {
-        const int64_t first = k * kBlock, size = std::min<int64_t>(children - first, kBlock);
-        live_[level_start_[level] + k] = first_lanes(size);
-        if (level == 0) {
-          rows.decode(position_ + first, size, leaves_[k]);
-          continue;
-        }
-        for (int lane = 0; lane < kBlock; ++lane) {
-          node(level, k).set(lane, lane >= size ? empty_bounds<Real, Kind::kDims>()
-                                   : level == 1
-                                       ? joined(leaves_[first + lane].lane_bounds())
-                                       : joined(node(level - 1, first + lane).lane_bounds()));
-        }
-      }
+  BOXNMS_NO_INLINE Tree(const Rows<Kind>& rows, int64_t count)
+      : levels_(count),
+        rows_(count),
+        leaves_(leaf_count()),
+        nodes_(levels_.node_count() - leaf_count()),
+        members_(levels_.node_count()),
+        pairs_(levels_.top * kPairsPerLevel) {
+    arrange(rows, count);
+    for (int64_t leaf = 0; leaf < leaf_count(); ++leaf) {
+      const int64_t first = slot_at(leaf, 0);
+      rows.decode_chosen(rows_ + first, count - first, leaves_[leaf]);
+      members_[leaf] = first_lanes(count - first);
     }
+    for (int level = 1; level <= levels_.top; ++level) build_level(level);
   }
 
-  int64_t leaf_count() const { return level_size(0); }
-  const BoxBlock<Kind>& leaf(int64_t leaf) const { return leaves_[leaf]; }
-  BoxOf<Kind> box(uint32_t slot) const { return leaves_[slot / kBlock].get(slot % kBlock); }
-  uint16_t* live() const { return live_; }  // For each leaf.
+  int64_t leaf_count() const { return levels_.size(0); }
+  BOXNMS_INLINE const BoxBlock<Kind>& boxes(uint32_t leaf) const { return leaves_[leaf]; }
+  BOXNMS_INLINE BoxOf<Kind> box(uint32_t slot) const {
+    return boxes(leaf_of(slot)).get(lane_of(slot));
+  }
 
-  // The row of the box in `slot`.
-  uint32_t position(uint32_t slot) const { return position_[slot]; }
+  // The number of the row from which a slot's box came.
+  BOXNMS_INLINE uint32_t row_of(uint32_t slot) const { return rows_[slot]; }
 
-  // Calls visit(query, leaf) for each live leaf that a query may suppress in, in query order.
-  // Queries descend together, a level at a time, so that no branch depends on the geometry and the
-  // cache misses of one overlap those of the next. Returns the number of leaves reached.
-  template <class Query, class Visit>
-  int64_t search(const Criterion<Kind>& criterion, const Query* queries, int count, Visit visit) {
-    uint32_t pairs[kMaxQueries];
-    for (int query = 0; query < count; ++query) pairs[query] = query << kNodeBits;
-    return descend(criterion, queries, top_, pairs, pairs + count, visit);
+  // All boxes start as members. Searches skip those that were removed.
+  BOXNMS_INLINE unsigned members(uint32_t leaf) const { return members_[leaf]; }
+  BOXNMS_INLINE bool has(uint32_t slot) const {
+    return has_lane(members(leaf_of(slot)), lane_of(slot));
+  }
+  BOXNMS_INLINE void remove(uint32_t leaf, unsigned lanes) { members_[leaf] &= ~lanes; }
+
+  // Calls visit(query's number, leaf) for each leaf that may have a member within reach of a query,
+  // in the order of the queries. A query is a box or a Bounds. `visit` may remove members. Returns
+  // the number of leaves that were reached.
+  //
+  // Queries descend together, a level at a time. So no branch depends on the geometry, and the
+  // cache misses of one query overlap those of the next.
+  template <class Reach, class Query, class Visit>
+  int64_t search(const Reach& reach, const Query* queries, int count, Visit visit) {
+    Pair roots[kMaxQueries];
+    for (int query = 0; query < count; ++query) roots[query] = make_pair(query, 0);
+    int64_t reached = 0;
+    const auto visit_leaves = [&](const Pair* pair, const Pair* end) {
+      reached += end - pair;
+      const Visit own_visit = visit;  // A local copy can stay in registers.
+      for (; pair != end; ++pair) {
+        if (has_members(0, node_of(*pair))) own_visit(query_of(*pair), node_of(*pair));
+      }
+    };
+    descend(reach, queries, levels_.top, roots, roots + count, visit_leaves);
+    return reached;
   }
 
  private:
   using Real = typename Kind::Real;
   using Node = Block<BoundsOf<Kind>>;
 
-  // A pair is a query's number above a node's.
+  // Level 0 has the leaves, and level `top` has one node.
+  struct Levels {
+    static constexpr int kMost = kIndexBits / 4;  // Each level takes four bits of a slot.
+
+    int top = 0;
+    int64_t start[kMost + 1] = {};  // Of each level, in an array over all nodes.
+
+    explicit Levels(int64_t boxes) {
+      start[1] = block_count(boxes);
+      for (; size(top) > 1; ++top) start[top + 2] = start[top + 1] + block_count(size(top));
+    }
+
+    int64_t size(int level) const { return start[level + 1] - start[level]; }
+    int64_t node_count() const { return start[top + 1]; }
+  };
+
+  // A query's number above the number of a node within its level.
+  using Pair = uint32_t;
   static constexpr int kNodeBits = kIndexBits - 4;
-  static constexpr uint32_t kNodeMask = (1u << kNodeBits) - 1;
-  static constexpr int kMaxPairs = 512;
-  static constexpr int kPairsPerLevel = kMaxPairs + kBlock;
-  static constexpr int64_t kCrowded = 3 * kBlock;
+  static constexpr int kTestsAtOnce = 64;
+  static constexpr int kPairsPerLevel = kMaxSearchPairs + kBlock;
 
-  // Returns the number of nodes above the leaves.
-  int64_t plan_levels(int64_t count) {
-    level_start_[0] = 0;
-    for (top_ = 0;; ++top_) {
-      count = block_count(count);
-      level_start_[top_ + 1] = level_start_[top_] + count;
-      if (count == 1) return level_start_[top_ + 1] - level_start_[1];
-    }
+  static BOXNMS_INLINE Pair make_pair(uint32_t query, uint32_t node) {
+    return query << kNodeBits | node;
+  }
+  static BOXNMS_INLINE uint32_t query_of(Pair pair) { return pair >> kNodeBits; }
+  static BOXNMS_INLINE uint32_t node_of(Pair pair) { return pair & ((1u << kNodeBits) - 1); }
+
+  Node* nodes_of(int level) const { return nodes_ + (levels_.start[level] - leaf_count()); }
+
+  void arrange(const Rows<Kind>& rows, int64_t count) {
+    std::iota(rows_.data(), rows_ + count, 0);
+    const auto read = [&](const uint32_t* chosen, int64_t size, typename Rows<Kind>::Hulls& hulls) {
+      rows.keep_hulls([&](auto& boxes) { rows.decode_chosen(chosen, size, boxes); }, hulls);
+    };
+    arrange_rows<Real, Kind::kDims>({Axes::kCentresAndSides, Threads{}, read}, rows_, count);
   }
 
-  int64_t level_size(int level) const { return level_start_[level + 1] - level_start_[level]; }
-  Node& node(int level, int64_t k) { return nodes_[level_start_[level] - level_start_[1] + k]; }
-
-  // Crowded cells wait in a list. Recursion could go as deep as the scene has scales.
-  static __attribute__((noinline)) void arrange(const Rows<Kind>& rows, uint32_t* positions,
-                                                int64_t count) {
-    if (count <= kCrowded) return;
-    struct Cell {
-      uint32_t* positions;
-      int64_t count;
-    };
-    Buffer<Cell> crowded(count / kCrowded);  // Those that wait have no box in common.
-    int64_t waiting = 0;
-    crowded[waiting++] = {positions, count};
-    const auto read = [&](const uint32_t* some, int64_t size, BoxBlock<Kind>& block) {
-      rows.decode(some, size, block);
-    };
-    while (waiting > 0) {
-      const Cell parent = crowded[--waiting];
-      const auto list_crowded = [&](const uint32_t* starts, int64_t cells) {
-        for (int64_t cell = 0; cell < cells; ++cell) {
-          const int64_t size = starts[cell + 1] - starts[cell];
-          if (size <= kCrowded || size == parent.count) continue;
-          crowded[waiting++] = {parent.positions + starts[cell], size};
-        }
-      };
-      const int bits = std::min(bit_width(parent.count) - 2, 14);
-      sort_by_cell<Kind>(parent.positions, parent.count, bits, Axes::kCentresAndSides, {}, read,
-                         list_crowded);
-    }
-  }
-
-  template <class Query, class Visit>
-  int64_t descend(const Criterion<Kind> criterion, const Query* queries, int level,
-                  const uint32_t* pair, const uint32_t* end, const Visit visit) {
-    uint16_t* live = live_ + level_start_[level];
-    const auto is_live = [&](uint32_t k) {
-      if (__builtin_expect(live[k] != 0, 1)) return true;
-      if (level < top_) live_[level_start_[level + 1] + k / kBlock] &= ~(1u << k % kBlock);
-      return false;
-    };
-    if (level == 0) {
-      for (const uint32_t* at = pair; at != end; ++at) {
-        if (is_live(*at & kNodeMask)) visit(*at >> kNodeBits, *at & kNodeMask);
+  void build_level(int level) {
+    const int64_t children = levels_.size(level - 1);
+    for (int64_t child = 0; child < levels_.size(level) * kBlock; ++child) {
+      BoundsOf<Kind> bounds = empty_bounds<Real, Kind::kDims>();
+      if (child < children) {
+        bounds = level == 1 ? leaves_[child].bounds() : nodes_of(level - 1)[child].bounds();
       }
-      return end - pair;
+      nodes_of(level)[child / kBlock].set(child % kBlock, bounds);
     }
-    const Node* nodes = &node(level, 0);
-    uint32_t* const children = pairs_ + (level - 1) * kPairsPerLevel;
-    int64_t visits = 0;
-    while (pair != end) {
-      uint32_t* child = children;
-      for (; pair != end && child <= children + kMaxPairs; ++pair) {
-        const uint32_t k = *pair & kNodeMask;
-        if (!is_live(k)) continue;
-        const unsigned lanes = reachable_lanes(criterion, queries[*pair >> kNodeBits], nodes[k]);
-        child = append_bits(child, *pair - k + k * kBlock, lanes & live[k]);
-      }
-      visits += descend(criterion, queries, level - 1, children, child, visit);
+    for (int64_t node = 0; node < levels_.size(level); ++node) {
+      members_[levels_.start[level] + node] = first_lanes(children - node * kBlock);
     }
-    return visits;
   }
 
-  int top_;
-  int64_t level_start_[kIndexBits / 4 + 1];  // Leaves are level 0.
-  Buffer<uint32_t> position_;
+  // A search that comes upon an empty node takes it out of its parent.
+  BOXNMS_INLINE bool has_members(int level, uint32_t node) {
+    const int64_t level_start = level == 0 ? 0 : levels_.start[level];
+    if (__builtin_expect(members_[level_start + node] != 0, 1)) return true;
+    if (level < levels_.top) {
+      members_[levels_.start[level + 1] + node / kBlock] &= ~(1u << node % kBlock);
+    }
+    return false;
+  }
+
+  template <class Reach, class Query>
+  void descend(const Reach& given_reach, const Query* queries, int level, const Pair* pair,
+               const Pair* end, FunctionRef<void(const Pair*, const Pair*)> visit_leaves) {
+    if (level == 0) return visit_leaves(pair, end);
+    const Reach reach = given_reach;  // A local copy can stay in registers.
+    const Node* nodes = nodes_of(level);
+    const uint16_t* members = members_ + levels_.start[level];
+    Pair* const children = pairs_ + (level - 1) * kPairsPerLevel;
+    Pair* children_end = children;
+    const auto visit_children = [&] {
+      descend(given_reach, queries, level - 1, children, children_end, visit_leaves);
+      children_end = children;
+    };
+    // The tests run apart from the writes. Where each write goes depends on the tests before it,
+    // and many processors let no later read pass such a write.
+    for (int count; pair != end; pair += count) {
+      count = std::min<int64_t>(end - pair, kTestsAtOnce);
+      unsigned reached[kTestsAtOnce];
+      for (int k = 0; k < count; ++k) {
+        const uint32_t node = node_of(pair[k]);
+        reached[k] = 0;
+        if (!has_members(level, node)) continue;
+        reached[k] = members[node] & lanes_in_reach(reach, queries[query_of(pair[k])], nodes[node]);
+      }
+      for (int k = 0; k < count; ++k) {
+        if (children_end > children + kMaxSearchPairs) visit_children();
+        const Pair first_child = make_pair(query_of(pair[k]), node_of(pair[k]) * kBlock);
+        children_end = append_bits(children_end, first_child, reached[k]);
+      }
+    }
+    visit_children();
+  }
+
+  const Levels levels_;
+  Buffer<uint32_t> rows_;  // For each slot.
   Buffer<BoxBlock<Kind>> leaves_;
-  Buffer<Node> nodes_;
-  Buffer<uint16_t> live_;
-  Buffer<uint32_t> pairs_;  // What a search has yet to visit, for each level below the top.
+  Buffer<Node> nodes_;        // Above the leaves.
+  Buffer<uint16_t> members_;  // For each leaf and node, the children that may hold members.
+  Buffer<Pair> pairs_;        // What a search has yet to visit, for each level below the top.
 };
 
 }  // namespace boxnms::cpu::BOXNMS_ISA

@@ -98,7 +98,7 @@ class GroupLinker {
     group_.keys[lane()] = own.key;
     group_.members[lane()] = own.member;
     group_.ranks[lane()] = 0;
-    if (uses_filter()) group_.filter.fill(own.member, criterion_.offset);
+    if (uses_filter()) group_.filter.fill(own.member, criterion_.offset());
     const unsigned candidates = ballot(lane() < size_ && own.is_candidate);
     if (lane() > 0) return;
     group_.candidates = candidates;
@@ -139,7 +139,7 @@ class GroupLinker {
   BOXNMS_DEVICE unsigned find_conflicts(const Contender<Kind>& other, unsigned outranked) const {
     unsigned suspects = outranked & group_.candidates;
     if (!suspects) return 0;
-    if (uses_filter()) suspects &= group_.filter.near(other.member, criterion_.offset);
+    if (uses_filter()) suspects &= group_.filter.near(other.member, criterion_.offset());
     unsigned victims = 0;
     for (unsigned left = other.is_candidate ? suspects : 0; left; left = without_lowest_bit(left)) {
       const uint32_t own = lowest_bit(left);

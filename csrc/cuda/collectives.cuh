@@ -157,7 +157,7 @@ BOXNMS_DEVICE T block_reduce(const T& value, Combine combine) {
   if (lane() == 0) results.of[warp()] = of_warp;
   __syncthreads();
   const T of_other_warp = results.of[lesser(lane(), warp_count() - 1)];
-  __syncthreads();  // Before shared memory is reused.
+  __syncthreads();  // Before shared memory is reused. Exempt from the removal test.
   return warp_reduce(of_other_warp, combine);
 }
 

@@ -16,7 +16,7 @@ int64_t wait_for_count(Context& context, Queue queue) {
 }
 
 // The caller cuts this result to its count, so no slots are declared, and none is padded.
-Results indices_only(int64_t capacity, const AllocateKept& allocate, int64_t* count) {
+Results indices_only(int64_t capacity, AllocateKept allocate, int64_t* count) {
   return {{/*slots=*/0, allocate(capacity).indices, count, nullptr, nullptr, nullptr}, nullptr};
 }
 
@@ -47,36 +47,43 @@ void run_classes(const GreedyJob& job, const PaddedOutput& output, Context& cont
   }
 }
 
-}  // namespace
-
-int64_t nms(const GreedyJob& job, const AllocateKept& allocate, Context& context) {
+int64_t answer(const NmsCall& call, Context& context) {
   return wait_for_count(context, [&](int64_t* count) {
-    run_boxes(job, indices_only(job.max_output, allocate, count), context);
+    run_boxes(call.job, indices_only(call.job.max_output, call.allocate, count), context);
   });
 }
 
-void padded(const GreedyJob& job, const PaddedOutput& output, Context& context) {
-  const bool is_multiclass = output.labels != nullptr;
+void answer(const PaddedCall& call, Context& context) {
+  const bool is_multiclass = call.output.labels != nullptr;
   if (is_multiclass) {
-    run_classes(job, output, context);
+    run_classes(call.job, call.output, context);
   } else {
-    run_boxes(job, {output, nullptr}, context);
+    run_boxes(call.job, {call.output, nullptr}, context);
   }
 }
 
-void groups(const GreedyJob& job, int64_t* groups, Context& context) {
-  run_boxes(job, {{}, groups}, context);
+void answer(const GroupsCall& call, Context& context) {
+  run_boxes(call.job, {{}, call.groups}, context);
 }
 
-int64_t soft(const SoftJob& job, const AllocateKept& allocate, Context& context) {
-  return wait_for_count(
-      context, [&](int64_t* count) { run_soft(job, allocate(job.max_output), count, context); });
-}
-
-int64_t from_overlaps(const OverlapsJob& job, const AllocateKept& allocate, Context& context) {
+int64_t answer(const SoftCall& call, Context& context) {
   return wait_for_count(context, [&](int64_t* count) {
-    run_all_pairs(job, indices_only(job.max_output, allocate, count), context);
+    run_soft(call.job, call.allocate(call.job.max_output), count, context);
   });
+}
+
+int64_t answer(const OverlapsCall& call, Context& context) {
+  return wait_for_count(context, [&](int64_t* count) {
+    run_all_pairs(call.job, indices_only(call.job.max_output, call.allocate, count), context);
+  });
+}
+
+void answer(const MatrixCall& call, Context& context) { run_matrix(call.job, context); }
+
+}  // namespace
+
+int64_t run(const Call& call, Context& context) {
+  return visit_call(call, [&](const auto& own) { return answer(own, context); });
 }
 
 }  // namespace boxnms::cuda

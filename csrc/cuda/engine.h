@@ -1,8 +1,7 @@
-// The CUDA engine's entry points. Those that return a count wait for the stream once; the others
-// only queue work.
+// The CUDA engine's entry point.
 #pragma once
 
-#include "core/jobs.h"
+#include "core/calls.h"
 
 struct CUstream_st;
 
@@ -28,11 +27,7 @@ class Context {
   ~Context() = default;
 };
 
-int64_t nms(const GreedyJob& job, const AllocateKept& allocate, Context& context);
-void padded(const GreedyJob& job, const PaddedOutput& output, Context& context);
-void groups(const GreedyJob& job, int64_t* groups, Context& context);
-int64_t soft(const SoftJob& job, const AllocateKept& allocate, Context& context);
-int64_t from_overlaps(const OverlapsJob& job, const AllocateKept& allocate, Context& context);
-void matrix(const MatrixJob& job, Context& context);
+// A call that has an AllocateKept waits for the stream once. The others only queue work.
+int64_t run(const Call& call, Context& context);
 
 }  // namespace boxnms::cuda

@@ -125,7 +125,7 @@ class GroupFilter {
   }
 
   static BOXNMS_DEVICE uint32_t hash_of(int64_t label) {
-    return static_cast<uint64_t>(label ^ label >> 32) % kLabelHashes;
+    return label_group(label) * kLabelHashes >> 16;
   }
 
   Strips strips_;

@@ -2,6 +2,7 @@
 // become keys and Members.
 #pragma once
 
+#include "core/jobs.h"
 #include "cuda/collectives.cuh"
 #include "geometry/criterion.h"
 #include "geometry/kinds.h"
@@ -28,34 +29,42 @@ struct alignas(16) Member {
   int64_t label;
 };
 
+// A 16-bit hash of a label, by the golden ratio. Labels that collide only cost time.
+BOXNMS_DEVICE uint32_t label_group(int64_t label) { return label * 0x9e3779b97f4a7c15ull >> 48; }
+
 template <class Kind>
 BOXNMS_DEVICE bool conflicts(const Criterion<Kind>& criterion, const Member<Kind>& a,
                              const Member<Kind>& b) {
   note_pair_test();
   if (a.label != b.label) return false;
-  if (kIsCostly<Kind> && !criterion.may_suppress(a.box, b.box)) return false;
-  return criterion.suppresses(a.box, b.box);
+  if (Kind::kIsCostly && !criterion.may_exceed(a.box, b.box)) return false;
+  return criterion.exceeds(a.box, b.box);
 }
 
 template <class Kind>
 BOXNMS_DEVICE BoxOf<Kind> read_box(const View& boxes, int64_t offset, const Geometry& geometry) {
   using Real = typename Kind::Real;
-  Real raw[Kind::kCoordinates];
-  if constexpr (std::is_same_v<Real, float> && Kind::kCoordinates == 4) {
+  constexpr int kWidth = kMostCoordinates<Kind>;
+  Real raw[kWidth];
+  if constexpr (std::is_same_v<Real, float> && kWidth == 4) {
     // The usual box is one 16-byte load, where four loads would each touch the same memory again.
     struct alignas(16) Row {
       float of[4];
     };
     const uintptr_t address = reinterpret_cast<uintptr_t>(boxes.data) + offset * sizeof(float);
-    if (boxes.dtype == Dtype::kFloat32 && boxes.strides[2] == 1 && address % sizeof(Row) == 0) {
+    const bool is_row =
+        boxes.dtype == Dtype::kFloat32 && boxes.strides[2] == 1 && geometry.coordinates == 4;
+    if (is_row && address % sizeof(Row) == 0) {
       const Row row = *reinterpret_cast<const Row*>(static_cast<const float*>(boxes.data) + offset);
       return Kind::decode(row.of, geometry);
     }
   }
   boxes.visit([&](auto* typed) {
     BOXNMS_UNROLL
-    for (int k = 0; k < Kind::kCoordinates; ++k) {
-      raw[k] = static_cast<Real>(typed[offset + k * boxes.strides[2]]);
+    for (int k = 0; k < kWidth; ++k) {
+      // A format with fewer coordinates than others of its kind repeats its last one.
+      const int place = k < kFewestCoordinates<Kind> ? k : lesser(k, geometry.coordinates - 1);
+      raw[k] = static_cast<Real>(typed[offset + place * boxes.strides[2]]);
     }
   });
   return Kind::decode(raw, geometry);

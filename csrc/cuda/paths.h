@@ -24,4 +24,6 @@ void run_tree(const GreedyJob& job, const Results& results, Context& context);
 
 void run_soft(const SoftJob& job, const KeptOutput& output, int64_t* count, Context& context);
 
+void run_matrix(const MatrixJob& job, Context& context);
+
 }  // namespace boxnms::cuda

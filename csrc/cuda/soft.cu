@@ -11,9 +11,9 @@ namespace {
 constexpr uint32_t kPickWords = words_for(kSoftWindow);
 
 template <class Kind, class Score>
-struct SoftCall {
+struct SoftArguments {
   SoftJob job;
-  Decay<Kind, Score> decay;
+  DecayInReach<Kind, Score> decay;
   KeptOutput output;
   int64_t* count;
 
@@ -48,7 +48,7 @@ struct SoftCall {
 
 template <class Kind, class Score>
 __global__ void __launch_bounds__(kSoftThreads<Kind>, 1)
-    pick_in_one_window(const SoftCall<Kind, Score> call) {
+    pick_in_one_window(const SoftArguments<Kind, Score> call) {
   using Window = SoftWindow<Kind, Score>;
   if (thread() < call.job.count) {
     Window::memory().members[thread()] = call.member(thread());
@@ -85,7 +85,7 @@ struct SoftTree {
 
 template <class Kind, class Score>
 struct PlaceKeys {
-  SoftCall<Kind, Score> call;
+  SoftArguments<Kind, Score> call;
 
   BOXNMS_DEVICE Keyed operator()(int, uint32_t, uint32_t index) const {
     return {spatial_key(call.member(index), call.job.geometry.offset), index,
@@ -95,7 +95,7 @@ struct PlaceKeys {
 
 template <class Kind, class Score>
 struct IndexedMembers {
-  SoftCall<Kind, Score> call;
+  SoftArguments<Kind, Score> call;
 
   BOXNMS_DEVICE Member<Kind> operator()(uint32_t, uint32_t, uint32_t index) const {
     return call.member(index);
@@ -105,7 +105,7 @@ struct IndexedMembers {
 // A warp a leaf.
 template <class Kind, class Score>
 __global__ void __launch_bounds__(kWarp)
-    load_scores(const SoftCall<Kind, Score> call, const SoftTree<Kind, Score> state,
+    load_scores(const SoftArguments<Kind, Score> call, const SoftTree<Kind, Score> state,
                 const Sorted order) {
   const uint32_t leaf = blockIdx.x;
   const uint32_t slot = grid_thread();
@@ -123,7 +123,8 @@ __global__ void __launch_bounds__(kWarp)
 template <class Kind, class Score>
 class TreePicker {
  public:
-  BOXNMS_DEVICE TreePicker(const SoftCall<Kind, Score>& call, const SoftTree<Kind, Score>& state)
+  BOXNMS_DEVICE TreePicker(const SoftArguments<Kind, Score>& call,
+                           const SoftTree<Kind, Score>& state)
       : call_(call),
         state_(state),
         top_tier_(state.tree.levels.top + 1),
@@ -272,7 +273,7 @@ class TreePicker {
     }
   }
 
-  const SoftCall<Kind, Score>& call_;
+  const SoftArguments<Kind, Score>& call_;
   const SoftTree<Kind, Score>& state_;
   const int top_tier_;
   Counts& counts_;
@@ -281,13 +282,13 @@ class TreePicker {
 
 template <class Kind, class Score>
 __global__ void __launch_bounds__(kSoftThreads<Kind>, 1)
-    pick_in_tree(const SoftCall<Kind, Score> call,
+    pick_in_tree(const SoftArguments<Kind, Score> call,
                  const __grid_constant__ SoftTree<Kind, Score> state) {
   TreePicker<Kind, Score>(call, state).run();
 }
 
 template <class Kind, class Score>
-void run(const SoftCall<Kind, Score>& call, Context& context) {
+void run(const SoftArguments<Kind, Score>& call, Context& context) {
   const Stream stream = context.stream();
   const uint32_t count = call.job.count;
   if (count <= kSoftWindow) {
@@ -314,11 +315,11 @@ void run(const SoftCall<Kind, Score>& call, Context& context) {
 }  // namespace
 
 void run_soft(const SoftJob& job, const KeptOutput& output, int64_t* count, Context& context) {
-  visit_kind(job.geometry, [&](auto any_kind) {
-    visit_result(any_kind, job.wide_scores, [&](auto kind, auto score) {
+  visit_kind(job.geometry, [&](auto kind) {
+    visit_precision(job.wide_scores, [&](auto score) {
       using Kind = decltype(kind);
       using Score = decltype(score);
-      run<Kind, Score>({job, Decay<Kind, Score>(job), output, count}, context);
+      run<Kind, Score>({job, DecayInReach<Kind, Score>(job), output, count}, context);
     });
   });
 }

@@ -29,15 +29,27 @@ struct alignas(2 * sizeof(Score)) Scored {
   }
 };
 
+template <class Kind, class Score>
+struct DecayInReach : Decay<Score> {
+  Reach<typename Kind::Real> reach;
+  bool wide_overlaps;
+
+  explicit DecayInReach(const SoftJob& job)
+      : Decay<Score>(job),
+        reach(decay_reach<typename Kind::Real>(job)),
+        wide_overlaps(job.geometry.wide_overlaps) {}
+};
+
 // The score of a box after a pick, or 0 if that drops it.
 template <class Kind, class Score>
-BOXNMS_DEVICE Score score_after(const Decay<Kind, Score>& decay, const Member<Kind>& pick,
+BOXNMS_DEVICE Score score_after(const DecayInReach<Kind, Score>& decay, const Member<Kind>& pick,
                                 const Member<Kind>& box, Score score) {
   note_pair_test();
   if (pick.label != box.label) return score;
-  const auto iou = overlap<Kind, Metric::kIou>(pick.box, box.box, decay.reach.offset);
-  if (!(iou > decay.reach.threshold)) return score;
-  const Score lowered = decay.lowered(score, decay.rounded(iou));
+  const auto iou = overlap<Kind>(pick.box, box.box, Metric::kIou, decay.reach.offset());
+  if (!(iou > decay.reach.threshold())) return score;
+  const Score rounded = decay.wide_overlaps ? static_cast<Score>(iou) : static_cast<float>(iou);
+  const Score lowered = decay.lowered(score, rounded);
   // A GPU's exp is not promised to stay at or below 1 for an argument near 0.
   return decay.is_candidate(lowered) ? lesser(lowered, score) : 0;
 }
@@ -64,7 +76,7 @@ class SoftWindow {
 
   static BOXNMS_DEVICE Memory& memory() { return shared<Memory>(); }
 
-  BOXNMS_DEVICE SoftWindow(const Decay<Kind, Score>& decay, uint32_t count)
+  BOXNMS_DEVICE SoftWindow(const DecayInReach<Kind, Score>& decay, uint32_t count)
       : decay_(decay), memory_(memory()), count_(count) {}
 
   // Makes every pick whose standing is below `bound`. No box outside the window may be below it.
@@ -119,7 +131,7 @@ class SoftWindow {
         const Member<Kind> other = memory_.members[place_of(word, bit)];
         note_pair_test();
         const bool is_neighbour = (other.label == own.label) & (other.tag != own.tag) &
-                                  decay_.reach.may_suppress(own.box, other.box);
+                                  decay_.reach.may_exceed(own.box, other.box);
         neighbours_[word] |= unsigned{is_neighbour} << bit;
       }
     }
@@ -171,7 +183,7 @@ class SoftWindow {
     return pick_count;
   }
 
-  const Decay<Kind, Score>& decay_;
+  const DecayInReach<Kind, Score>& decay_;
   Memory& memory_;
   const uint32_t count_;
   const uint32_t place_ = thread() / kParts;

@@ -59,7 +59,7 @@ BOXNMS_DEVICE Keyed sort_block(Keyed own, uint32_t count, Keyed* exchange) {
         other.key = from_partner(own.key, distance);
         other.value = from_partner(own.value, distance);
       } else {
-        __syncthreads();  // Before shared memory is reused.
+        __syncthreads();  // Before shared memory is reused. Exempt from the removal test.
         exchange[thread()] = own;
         __syncthreads();
         other = exchange[thread() ^ distance];

@@ -10,9 +10,6 @@ namespace boxnms::cuda {
 // Five levels of nodes, and 32 nodes in the top one, hold 2^30 members.
 inline constexpr int kMaxLevels = 5;
 
-// A 16-bit hash of a label. Members are sorted by it, and labels that collide only cost time.
-BOXNMS_DEVICE uint32_t label_group(int64_t label) { return label * 0x9e3779b97f4a7c15ull >> 48; }
-
 // What is known of all members below a node.
 template <class Kind>
 struct alignas(16) Summary {
@@ -97,12 +94,12 @@ struct Tree {
   }
 
   // One warp, with the same query in each lane, calls visit(leaf, is_in_set) for each leaf that may
-  // hold a member of `set` which meets the criterion with the query. Each lane stands for one slot
+  // hold a member of `set` which is within reach of the query. Each lane stands for one slot
   // of the leaf. The search ends when `visit` returns true, which must be the same in each lane.
   template <class Visit>
-  BOXNMS_DEVICE void search(const Criterion<Kind>& criterion, int64_t image, const MemberSet& set,
-                            const Query<Kind>& query, Visit visit) const {
-    const Search<Visit> search{levels, summaries + image * levels.node_count(), criterion, set,
+  BOXNMS_DEVICE void search(const Reach<typename Kind::Real>& reach, int64_t image,
+                            const MemberSet& set, const Query<Kind>& query, Visit visit) const {
+    const Search<Visit> search{levels, summaries + image * levels.node_count(), reach, set,
                                query,  label_group(query.member.label),         visit};
     search.template among<kMaxLevels - 1>(0);
   }
@@ -112,7 +109,7 @@ struct Tree {
   struct Search {
     const Levels& levels;
     const Summary<Kind>* summaries;
-    const Criterion<Kind>& criterion;
+    const Reach<typename Kind::Real>& reach;
     const MemberSet& set;
     const Query<Kind>& query;
     uint32_t group;
@@ -132,7 +129,7 @@ struct Tree {
         // The operators are bitwise so that all loads are in flight together.
         promising = ballot(exists & (word != 0) & (summary.least_tag < query.tag_limit) &
                            (summary.first_group <= group) & (group <= summary.last_group) &
-                           criterion.may_suppress(query.member.box, summary.bounds));
+                           reach.may_exceed(query.member.box, summary.bounds));
       }
       for (; promising; promising = without_lowest_bit(promising)) {
         const uint32_t holder = lowest_bit(promising);

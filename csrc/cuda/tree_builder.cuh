@@ -4,6 +4,7 @@
 
 #include "cuda/sort.cuh"
 #include "cuda/tree.cuh"
+#include "geometry/hilbert.h"
 
 namespace boxnms::cuda {
 
@@ -11,21 +12,12 @@ namespace boxnms::cuda {
 // never jumps, and Morton's in a third.
 template <int kDims>
 BOXNMS_DEVICE uint64_t append_curve(uint64_t key, const uint32_t (&cell)[kDims], int bits) {
-  uint32_t x = cell[0];
-  uint32_t y = cell[1];
+  uint32_t x = cell[0] << (32 - bits);
+  uint32_t y = cell[1] << (32 - bits);
   BOXNMS_UNROLL
   for (int bit = bits - 1; bit >= 0; --bit) {
-    const uint32_t is_right = has_bit(x, bit);
-    const uint32_t is_upper = has_bit(y, bit);
-    const uint32_t quadrant = (3 * is_right) ^ is_upper;
-    key = key << 2 | quadrant;
+    key = key << 2 | hilbert_step(x, y);
     if constexpr (kDims == 3) key = key << 1 | has_bit(cell[2], bit);
-    if (is_upper) continue;
-    // The curve is mirrored in the two lower quadrants, along one diagonal or the other.
-    const uint32_t flip = is_right ? ~0u : 0u;
-    const uint32_t old_x = x;
-    x = y ^ flip;
-    y = old_x ^ flip;
   }
   return key;
 }

@@ -1,106 +1,93 @@
-// When one box suppresses another, and when no box of a set can.
+// Whether two boxes overlap by more than a threshold, and whether any boxes of two sets may.
+// Both tests are symmetric in their arguments, bit for bit, and give one bit a lane.
 #pragma once
 
 #include <type_traits>
 
-#include "geometry/aligned.h"
 #include "geometry/metrics.h"
 
 namespace boxnms {
 
-// A threshold for overlaps of type Real that decides as the rounded threshold does for the
-// overlaps that box_iou returns. The two differ where a float64 overlap is returned as float32.
+// Note: the threshold of a rounded overlap
+//
+// NMS must decide as `box_iou(...) > threshold` does. Where a float64 overlap is returned as
+// float32, that compares two rounded numbers. The overlap rounds to more than the threshold exactly
+// if it lies past the midpoint between the threshold and the next float32. So the midpoint serves
+// as a float64 threshold, or the number before it if the midpoint itself rounds up.
 template <class Real>
-Real comparable_threshold(double threshold, bool wide) {
-  if (wide) return static_cast<Real>(threshold);
+Real comparable_threshold(double threshold, const Geometry& geometry) {
+  if (geometry.wide_overlaps) return static_cast<Real>(threshold);
   const float rounded = static_cast<float>(threshold);
   if (std::is_same_v<Real, float>) return rounded;
   const double midpoint = 0.5 * (double{rounded} + double{std::nextafter(rounded, 2.0f)});
-  return static_cast<Real>(static_cast<float>(midpoint) > rounded ? std::nextafter(midpoint, 0.0)
-                                                                  : midpoint);
+  const bool rounds_up = static_cast<float>(midpoint) > rounded;
+  return static_cast<Real>(rounds_up ? std::nextafter(midpoint, 0.0) : midpoint);
 }
 
-// Both tests are symmetric in their arguments, bit for bit, and give one bit a lane.
-template <class Kind>
-struct Criterion {
-  using Real = typename Kind::Real;
+// Note: pruning by bounds
+//
+// Rounding never reverses an order. So the computed intersection of two boxes is at most that of
+// their sets' bounds, and their computed sizes are at least the bounds' sizes. An overlap above a
+// threshold t needs an intersection of
+//
+//   t * the smaller size                       for IoS, and
+//   t * the larger size, and also
+//   t / (1 + t) * the sum of the sizes         for IoU, and for DIoU, which never exceeds IoU.
+//
+// That is exact arithmetic, so each factor is lowered by kRoundingMargin.
+template <class Real, bool kIsPlain = false>
+class Reach : public MetricOptions<Real, kIsPlain> {
+ public:
+  Reach(const Geometry& geometry, double given_threshold)
+      : MetricOptions<Real, kIsPlain>(geometry),
+        threshold_(comparable_threshold<Real>(given_threshold, geometry)),
+        // No overlap exceeds 1.
+        size_factor_(threshold_ < 1 ? lowered(threshold_) : INFINITY),
+        sum_factor_(lowered(share_of_sum())) {}
 
-  Metric metric;
-  Real offset;
-  Real threshold;
-  Real share;          // In exact arithmetic, IoU > threshold is inter > share * (size1 + size2).
-  Real low_threshold;  // These two, less more than any rounding. No overlap exceeds 1.
-  Real low_share;
+  BOXNMS_INLINE Real threshold() const { return threshold_; }
 
-  Criterion(const Geometry& geometry, double iou_threshold)
-      : metric(geometry.metric),
-        offset(geometry.offset),
-        threshold(comparable_threshold<Real>(iou_threshold, geometry.wide_overlaps)),
-        share(threshold / (1 + threshold)),
-        low_threshold(threshold < 1 ? maximum(threshold - Real(0x1p-20), Real(0)) : INFINITY),
-        low_share(maximum(share - Real(0x1p-20), Real(0))) {}
+  // In exact arithmetic, IoU exceeds the threshold if the intersection exceeds this share of the
+  // sum of both sizes.
+  BOXNMS_INLINE Real share_of_sum() const { return threshold_ / (1 + threshold_); }
 
-  template <class Box>
-  BOXNMS_INLINE unsigned suppresses(const Box& a, const Box& b) const {
-    using V = typename Box::Value;
-    const V shift = this->shift<V>(), limit = splat<V>(threshold);
-    if (kIsPlain<Kind> || metric == Metric::kIou) {
-      return Lanes<V>::greater(overlap<Kind, Metric::kIou>(a, b, shift), limit);
-    }
-    if constexpr (Kind::kHasEnclosingMetrics) {
-      if (metric == Metric::kDiou) {
-        return Lanes<V>::greater(overlap<Kind, Metric::kDiou>(a, b, shift), limit);
-      }
-    }
-    return Lanes<V>::greater(overlap<Kind, Metric::kIos>(a, b, shift), limit);
-  }
-
-  // Whether any of `count` boxes suppresses `b`; for Plain on the CPU only.
-  //
-  // The greatest inter - share * size(a) decides for all, with no division. Near the threshold both
-  // terms are at most about size(b), so the roundings of this form and of the exact one come to
-  // under 2^-20 of size(b). Closer calls, and sizes that may overflow or underflow, take the exact
-  // test.
-  template <class BoxAt, class Box>
-  BOXNMS_INLINE unsigned any_suppresses(int64_t count, BoxAt box_at, const Box& b) const {
-    using V = typename Box::Value;
-    V best = -largest<V>();
-    const bool may_underflow = threshold < 0x1p-100f;  // The quotient, that is.
-    for (int64_t k = may_underflow ? count : 0; k < count; ++k) {
-      const Box a = box_at(k);
-      best = maximum(common_size<true>(a, b, shift<V>()) - share * a.size(), best);  // Skips NaN.
-    }
-    const V excess = best - share * b.size();
-    const V doubt = b.size() * 0x1p28f * 0x1p-46f + FLT_MIN;  // Infinite for a huge box.
-    if (!may_underflow && !Lanes<V>::at_least(doubt, magnitude(excess))) {
-      return Lanes<V>::greater(excess, V{});
-    }
-    unsigned lanes = 0;
-    for (int64_t k = 0; k < count; ++k) lanes |= suppresses(box_at(k), b);
-    return lanes;
-  }
-
-  // Clear only if no box within `a` suppresses one within `b`; each is a Bounds or a box.
-  //
-  // Rounding is monotonic, so the computed intersection of two members is at most that of their
-  // bounds, and what they need at least what the bounds do. A union is at least the larger size,
-  // and DIoU never exceeds IoU.
+  // A lane is clear only if no box within `a` overlaps one within `b` by more than the threshold.
+  // Each is a Bounds or a box.
   template <class A, class B>
-  BOXNMS_INLINE unsigned may_suppress(const A& a, const B& b) const {
+  BOXNMS_INLINE unsigned may_exceed(const A& a, const B& b) const {
     using V = typename A::Value;
-    const V most = common_size<true>(a, b, shift<V>());
-    const V needed = !kIsPlain<Kind> && metric == Metric::kIos
-                         ? low_threshold * minimum(a.size(), b.size())
-                         : maximum(low_threshold * maximum(a.size(), b.size()),
-                                   low_share * (a.size() + b.size()));
+    const V most = common_size<true>(a, b, this->template offset<V>());
+    const V needed = this->metric() == Metric::kIos
+                         ? size_factor_ * minimum(a.size(), b.size())
+                         : maximum(size_factor_ * maximum(a.size(), b.size()),
+                                   sum_factor_ * (a.size() + b.size()));
     return Lanes<V>::at_least(most, needed) & Lanes<V>::greater(most, V{});
   }
 
  private:
-  // Unlike 0.0, adding -0.0 changes no number, so the compiler drops it.
-  template <class V>
-  BOXNMS_INLINE V shift() const {
-    return splat<V>(kIsPlain<Kind> ? Real(-0.0) : offset);
+  // Sixteen float32 roundings. The test and the overlap together have fewer than half as many.
+  static constexpr Real kRoundingMargin = 0x1p-20;
+
+  static Real lowered(Real factor) { return maximum(factor - kRoundingMargin, Real(0)); }
+
+  Real threshold_;
+  Real size_factor_;
+  Real sum_factor_;
+};
+
+template <class BoxKind, bool kPlain = false>
+class Criterion : public Reach<typename BoxKind::Real, kPlain> {
+ public:
+  using Kind = BoxKind;
+  static constexpr bool kIsPlain = kPlain;
+
+  using Reach<typename Kind::Real, kPlain>::Reach;
+
+  template <class Box>
+  BOXNMS_INLINE unsigned exceeds(const Box& a, const Box& b) const {
+    using V = typename Box::Value;
+    const V value = overlap<Kind>(a, b, this->metric(), this->template offset<V>());
+    return Lanes<V>::greater(value, splat<V>(this->threshold()));
   }
 };
 

@@ -8,29 +8,24 @@
 
 namespace boxnms {
 
-template <class Kind, class Score>
-struct Decay {
-  using Real = typename Kind::Real;
+// A pick changes a score only where their IoU is above this threshold.
+template <class Real>
+Reach<Real> decay_reach(const SoftJob& job) {
+  return {job.geometry, job.method == Method::kLinear ? job.iou_threshold : 0.0};
+}
 
+template <class Score>
+struct Decay {
   Method method;
-  bool wide_overlaps;
-  Score sigma;
+  Score sigma;  // It is kept normal, since a tiny one could round or be flushed to 0.
   Score score_threshold;
-  Criterion<Kind> reach;  // A pick changes a score only where this "suppresses".
 
   explicit Decay(const SoftJob& job)
       : method(job.method),
-        wide_overlaps(job.geometry.wide_overlaps),
-        sigma(maximum(static_cast<Score>(job.sigma), std::numeric_limits<Score>::denorm_min())),
-        score_threshold(static_cast<Score>(job.score_threshold)),
-        reach(job.geometry, method == Method::kLinear ? job.iou_threshold : 0.0) {}
+        sigma(maximum(static_cast<Score>(job.sigma), std::numeric_limits<Score>::min())),
+        score_threshold(static_cast<Score>(job.score_threshold)) {}
 
-  // An overlap as box_iou would return it.
-  BOXNMS_INLINE Score rounded(Real overlap) const {
-    return wide_overlaps ? static_cast<Score>(overlap) : static_cast<float>(overlap);
-  }
-
-  // The new score of a box whose rounded IoU with the pick is above reach.threshold. V is a Score
+  // The new score of a box within a pick's reach. `iou` is as box_iou would return it. V is a Score
   // or a vector of them.
   template <class V>
   BOXNMS_INLINE V lowered(V score, V iou) const {

@@ -14,6 +14,34 @@ BOXNMS_INLINE V nearest_whole(V value) {
   return (value + kShift) - kShift;
 }
 
+// The sine and cosine of an angle in degrees. They are exact on multiples of 90. V holds doubles.
+template <class V>
+BOXNMS_INLINE void sincos_degrees(V degrees, V& sine, V& cosine) {
+  // Below this, the multiple of 360 that is taken off next is exact.
+  constexpr double kLargeAngle = 1e9;
+  // Within 45 degrees, the first term of either series that is left out is below 1e-17.
+  constexpr int kLastPower = 16;
+
+  if (Lanes<V>::greater(magnitude(degrees), splat<V>(kLargeAngle))) {
+    degrees = Lanes<V>::map(degrees, splat<V>(360), [](double a, double b) { return fmod(a, b); });
+  }
+  degrees -= 360.0 * nearest_whole(degrees / 360.0);
+  const V quarter_turns = nearest_whole(degrees / 90.0);  // From -2 to 2.
+  const V x = (degrees - 90.0 * quarter_turns) * (M_PI / 180);
+  V rest_sine = splat<V>(1);
+  V rest_cosine = splat<V>(1);
+  BOXNMS_UNROLL
+  for (int k = kLastPower; k > 0; k -= 2) {
+    rest_sine = 1.0 - rest_sine * (x * x) * (1.0 / (k * (k + 1)));
+    rest_cosine = 1.0 - rest_cosine * (x * x) * (1.0 / (k * (k - 1)));
+  }
+  rest_sine *= x;
+  const V turn_cosine = 1.0 - magnitude(quarter_turns);
+  const V turn_sine = turn_cosine == 0 ? quarter_turns : V{};
+  sine = rest_sine * turn_cosine + rest_cosine * turn_sine;
+  cosine = rest_cosine * turn_cosine - rest_sine * turn_sine;
+}
+
 // atan2(y, x) for arguments that are not negative, and 0 if both are 0.
 template <class V>
 BOXNMS_INLINE V first_quadrant_angle(V y, V x) {

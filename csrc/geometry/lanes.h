@@ -37,6 +37,7 @@ struct Lanes {
 template <class V>
 using ScalarOf = typename Lanes<V>::Scalar;
 
+// The same value in every lane. Subtracting zero broadcasts it, and unlike adding keeps a -0.0.
 template <class V, class T>
 BOXNMS_INLINE V splat(T value) {
   return static_cast<ScalarOf<V>>(value) - V{};
@@ -67,7 +68,8 @@ template <class V>
 BOXNMS_INLINE V ratio(V dividend, V divisor) {
   if constexpr (std::is_floating_point_v<V>) {
     // Most pairs are disjoint, and a GPU's exact division is a long sequence.
-    if (dividend == 0) return divisor == divisor ? V{} : divisor;
+    const bool is_divisor_nan = divisor != divisor;
+    if (dividend == 0) return is_divisor_nan ? divisor : V{};
   }
   return divisor == 0 ? V{} : dividend / divisor;
 }

@@ -1,4 +1,4 @@
-// What every kind of box has in common: axis-aligned bounds and a size (area or volume).
+// What every kind of box has in common: an upright hull and a size (area or volume).
 #pragma once
 
 #include "geometry/lanes.h"
@@ -7,11 +7,13 @@ namespace boxnms {
 
 // A decoded box. Its fields are finite, except that an invalid box has a NaN size. That NaN reaches
 // every metric, so such a box neither suppresses nor is suppressed.
+//
+// A Shape with `kOfSet` describes a whole set of boxes instead; see Bounds below.
 template <class V, int D, int kExtraFields = 0, bool kOfSet = false>
 struct Shape {
   using Value = V;
   static constexpr int kDims = D;
-  static constexpr bool kIsBounds = kOfSet;
+  static constexpr bool kIsOfSet = kOfSet;
   static constexpr int kFields = 2 * D + 1 + kExtraFields;
 
   V field[kFields];
@@ -31,17 +33,20 @@ BOXNMS_INLINE V side(V lo, V hi, V offset) {
   return maximum(hi - lo + offset, V{});
 }
 
-// The size of the intersection of two boxes' bounds. For sets, the most that two members have.
-// Where that is 0, the result may instead be negative or NaN if `kOnlyIfPositive`.
+// The size of the intersection of two hulls. For Bounds, it is the largest such size that any
+// members can have. Where that is 0, the result may instead be negative or NaN if
+// `kOnlyIfPositive`.
 template <bool kOnlyIfPositive = false, class A, class B, class V>
 BOXNMS_INLINE V common_size(const A& a, const B& b, V offset) {
   V size = splat<V>(1);
   BOXNMS_UNROLL
   for (int d = 0; d < A::kDims; ++d) {
     V length = minimum(a.hi(d), b.hi(d)) - maximum(a.lo(d), b.lo(d));
-    if constexpr (A::kIsBounds) length = minimum(length, a.extra(d));
-    if constexpr (B::kIsBounds) length = minimum(length, b.extra(d));
-    size *= kOnlyIfPositive && d + 1 == A::kDims ? length + offset : maximum(length + offset, V{});
+    if constexpr (A::kIsOfSet) length = minimum(length, a.extra(d));
+    if constexpr (B::kIsOfSet) length = minimum(length, b.extra(d));
+    // One negative length makes the product negative, so the last one need not be clamped.
+    const bool may_be_negative = kOnlyIfPositive && d + 1 == A::kDims;
+    size *= may_be_negative ? length + offset : maximum(length + offset, V{});
   }
   return size;
 }
@@ -50,7 +55,7 @@ BOXNMS_INLINE V common_size(const A& a, const B& b, V offset) {
 template <class S>
 BOXNMS_INLINE void invalidate_unless_finite(S& shape) {
   using V = typename S::Value;
-  V probe{};  // Stays 0, or becomes NaN.
+  V probe{};  // A field less itself is 0 if the field is finite, and otherwise NaN.
   BOXNMS_UNROLL
   for (int f = 0; f < S::kFields; ++f) probe += shape.field[f] - shape.field[f];
   BOXNMS_UNROLL
@@ -58,7 +63,8 @@ BOXNMS_INLINE void invalidate_unless_finite(S& shape) {
   shape.size() = probe == 0 ? shape.size() : splat<V>(NAN);
 }
 
-// Of a set of boxes: their hull, their smallest size and, as extra fields, their longest sides.
+// What is known of a set of boxes: the hull of all, the smallest size and, as extra fields, the
+// longest sides.
 template <class V, int D>
 using Bounds = Shape<V, D, D, true>;
 

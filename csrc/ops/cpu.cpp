@@ -11,26 +11,13 @@ namespace {
 class CpuBackend {
  public:
   explicit CpuBackend(const Argument&)
-      : threads_{is_forked_process() ? 1 : torch::stable::get_num_threads(), fork} {}
+      : threads_{is_forked_process() ? 1 : torch::stable::get_num_threads(), run_together} {}
 
-  int64_t nms(const GreedyJob& job, const AllocateKept& allocate) {
-    return engine_.nms(job, allocate, threads_);
-  }
-  void padded(const GreedyJob& job, const PaddedOutput& output) {
-    engine_.padded(job, output, threads_);
-  }
-  void groups(const GreedyJob& job, int64_t* groups) { engine_.groups(job, groups, threads_); }
-  int64_t soft(const SoftJob& job, const AllocateKept& allocate) {
-    return engine_.soft(job, allocate, threads_);
-  }
-  int64_t from_overlaps(const OverlapsJob& job, const AllocateKept& allocate) {
-    return engine_.from_overlaps(job, allocate, threads_);
-  }
-  void matrix(const MatrixJob& job) { engine_.matrix(job, threads_); }
+  int64_t run(const Call& call) { return engine_.run(call, threads_); }
 
  private:
-  static void fork(int64_t count, void (*work)(void*), void* context) {
-    torch::stable::parallel_for(0, count, 1, [=](int64_t, int64_t) { work(context); });
+  static void run_together(int64_t count, FunctionRef<void()> work) {
+    torch::stable::parallel_for(0, count, 1, [work](int64_t, int64_t) { work(); });
   }
 
   const cpu::Engine& engine_ = cpu::engine();

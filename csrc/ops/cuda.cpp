@@ -31,20 +31,7 @@ class CudaBackend final : cuda::Context {
     TORCH_ERROR_CODE_CHECK(aoti_torch_get_current_cuda_stream(first.device.index, &stream_));
   }
 
-  int64_t nms(const GreedyJob& job, const AllocateKept& allocate) {
-    return cuda::nms(job, allocate, *this);
-  }
-  void padded(const GreedyJob& job, const PaddedOutput& output) {
-    cuda::padded(job, output, *this);
-  }
-  void groups(const GreedyJob& job, int64_t* groups) { cuda::groups(job, groups, *this); }
-  int64_t soft(const SoftJob& job, const AllocateKept& allocate) {
-    return cuda::soft(job, allocate, *this);
-  }
-  int64_t from_overlaps(const OverlapsJob& job, const AllocateKept& allocate) {
-    return cuda::from_overlaps(job, allocate, *this);
-  }
-  void matrix(const MatrixJob& job) { cuda::matrix(job, *this); }
+  int64_t run(const Call& call) { return cuda::run(call, *this); }
 
  private:
   static constexpr int64_t kAlignment = 256;

@@ -1,12 +1,7 @@
 // The operators, written once over a device's Backend:
 //
 //   explicit Backend(const Argument& first);  // Lives for one call, on that argument's device.
-//   int64_t nms(const GreedyJob&, const AllocateKept&);
-//   void padded(const GreedyJob&, const PaddedOutput&);
-//   void groups(const GreedyJob&, int64_t* groups);
-//   int64_t soft(const SoftJob&, const AllocateKept&);
-//   int64_t from_overlaps(const OverlapsJob&, const AllocateKept&);
-//   void matrix(const MatrixJob&);
+//   int64_t run(const Call& call);            // See core/calls.h.
 #pragma once
 
 #include <torch/csrc/stable/library.h>
@@ -15,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "core/calls.h"
 #include "ops/validation.h"
 
 namespace boxnms::ops {
@@ -55,7 +51,7 @@ class Operators {
     const GreedyJob job = greedy_job(
         boxes, {"scores", scores}, labels,
         {iou_threshold, score_threshold, max_output, {fmt, metric, offset}}, Form::kOneImage);
-    return *kept(boxes, job, &Backend::nms).indices;
+    return *kept<NmsCall>(boxes, job).indices;
   }
 
   static Tensor box_iou(const Tensor& boxes1_tensor, const Tensor& boxes2_tensor, int64_t fmt,
@@ -66,7 +62,7 @@ class Operators {
     MatrixJob job = matrix_job(boxes1, boxes2, {fmt, metric, offset}, aligned, shape);
     Tensor result = boxes1.new_empty(shape, float_dtype(job.geometry.wide_overlaps));
     job.output = result.mutable_data_ptr();
-    if (result.numel() > 0) Backend(boxes1).matrix(job);
+    if (result.numel() > 0) Backend(boxes1).run(MatrixCall{job});
     return result;
   }
 
@@ -84,8 +80,9 @@ class Operators {
     shape.push_back(max_output);
     Tensor indices = boxes.new_empty(shape, aoti_torch_dtype_int64());
     if (keeps_nothing(job)) return {filled(indices, Fill::kMinusOne), filled(counts, Fill::kZero)};
-    Backend(boxes).padded(
-        job, {max_output, integers(indices), integers(counts), nullptr, nullptr, nullptr});
+    const PaddedOutput output{max_output, integers(indices), integers(counts),
+                              nullptr,    nullptr,           nullptr};
+    Backend(boxes).run(PaddedCall{job, output});
     return {indices, counts};
   }
 
@@ -108,9 +105,13 @@ class Operators {
               filled(labels, Fill::kMinusOne), filled(indices, Fill::kMinusOne),
               filled(counts, Fill::kZero)};
     }
-    Backend(boxes).padded(
-        job, {max_output, integers(indices), integers(counts), out_boxes.mutable_data_ptr(),
-              out_scores.mutable_data_ptr(), integers(labels)});
+    const PaddedOutput output{max_output,
+                              integers(indices),
+                              integers(counts),
+                              out_boxes.mutable_data_ptr(),
+                              out_scores.mutable_data_ptr(),
+                              integers(labels)};
+    Backend(boxes).run(PaddedCall{job, output});
     return {out_boxes, out_scores, labels, indices, counts};
   }
 
@@ -122,7 +123,7 @@ class Operators {
     const SoftJob job =
         soft_job(boxes, {"scores", scores}, labels,
                  {iou_threshold, score_threshold, max_output, {fmt, 0, offset}}, {method, sigma});
-    const Kept result = kept(boxes, job, &Backend::soft, float_dtype(job.wide_scores));
+    const Kept result = kept<SoftCall>(boxes, job, float_dtype(job.wide_scores));
     return {*result.indices, *result.scores};
   }
 
@@ -134,7 +135,7 @@ class Operators {
         boxes, {"scores", scores}, labels,
         {iou_threshold, score_threshold, std::nullopt, {fmt, metric, offset}}, Form::kOneImage);
     Tensor groups = boxes.new_empty({job.anchors}, aoti_torch_dtype_int64());
-    if (job.anchors > 0) Backend(boxes).groups(job, integers(groups));
+    if (job.anchors > 0) Backend(boxes).run(GroupsCall{job, integers(groups)});
     return groups;
   }
 
@@ -145,7 +146,7 @@ class Operators {
     overlaps.read_empty_list_as_rows(0);
     const OverlapsJob job =
         overlaps_job(overlaps, {"scores", scores}, threshold, score_threshold, max_output);
-    return *kept(overlaps, job, &Backend::from_overlaps).indices;
+    return *kept<OverlapsCall>(overlaps, job).indices;
   }
 
   struct Kept {
@@ -154,8 +155,8 @@ class Operators {
   };
 
   // Runs a job whose result's length depends on the data.
-  template <class Job, class Run>
-  static Kept kept(const Argument& first, const Job& job, Run run,
+  template <class KeptCall, class Job>
+  static Kept kept(const Argument& first, const Job& job,
                    std::optional<int32_t> score_dtype = std::nullopt) {
     Kept result;
     const auto allocate = [&](int64_t capacity) -> KeptOutput {
@@ -167,7 +168,7 @@ class Operators {
       allocate(0);
       return result;
     }
-    const int64_t count = (Backend(first).*run)(job, std::cref(allocate));
+    const int64_t count = Backend(first).run(KeptCall{job, allocate});
     result.indices = prefix(*result.indices, count);
     if (score_dtype) result.scores = prefix(*result.scores, count);
     return result;

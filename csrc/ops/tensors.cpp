@@ -3,7 +3,10 @@
 #include <torch/csrc/stable/ops.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+
+#include "core/options.h"
 
 namespace boxnms::ops {
 namespace {
@@ -101,10 +104,15 @@ BatchedView Argument::batched(const View& first, int64_t trailing, Sizes batch) 
 }
 
 void Argument::read_empty_list_as_rows(int width) {
-  static constexpr int64_t kShapes[][2] = {{0, 0}, {0, 1}, {0, 2}, {0, 3}, {0, 4}, {0, 5}, {0, 6}};
+  // An Argument does not own its sizes, so every such shape is kept here.
+  static constexpr auto kShapes = [] {
+    std::array<std::array<int64_t, 2>, kMaxCoordinates + 1> shapes{};
+    for (int k = 0; k <= kMaxCoordinates; ++k) shapes[k][1] = k;
+    return shapes;
+  }();
   if (rank() != 1 || sizes[0] != 0) return;
-  sizes = Sizes(kShapes[width], 2);
-  strides = kShapes[0];
+  sizes = Sizes(kShapes[width].data(), 2);
+  strides = kShapes[0].data();
 }
 
 Tensor filled(const Tensor& tensor, Fill value) {

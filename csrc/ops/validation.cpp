@@ -11,10 +11,9 @@ namespace boxnms::ops {
 namespace {
 
 // In the order of their numbers.
-constexpr const char* kFormats[] = {"xyxy", "xywh", "cxcywh", "cxcywhr", "xyzxyz"};
 constexpr const char* kMetrics[] = {"iou", "ios", "diou", "giou", "ciou", "iof"};
 constexpr const char* kMethods[] = {"gaussian", "linear"};
-constexpr int64_t kNmsMetrics = 3;
+constexpr int64_t kNmsMetrics = 3;  // NMS takes only the first so many.
 
 // One of the first `allowed` options.
 template <class Option, int64_t kCount>
@@ -29,6 +28,15 @@ Option checked_option(const char* name, int64_t value, const char* const (&names
   refuse(name, " must be one of ", choices, ", got ", spell(value));
 }
 
+const FormatInfo& checked_format(int64_t number) {
+  if (const FormatInfo* format = find_format(number, AllKinds{})) return *format;
+  std::string choices;
+  for (int64_t k = 0; const FormatInfo* format = find_format(k, AllKinds{}); ++k) {
+    choices += (k == 0 ? "" : ", ") + std::to_string(k) + " (" + format->name + ")";
+  }
+  refuse("fmt must be one of ", choices, ", got ", number);
+}
+
 // Whether a dtype has values that float32 lacks.
 bool exceeds_float32(const Argument& argument) {
   return argument.view(0).visit(
@@ -40,21 +48,25 @@ Geometry checked_geometry(const GeometryOptions& options, int64_t allowed_metric
                           const Argument& first, const Argument& second) {
   const bool wide_boxes = exceeds_float32(first) || exceeds_float32(second);
   const bool wide_overlaps = first.dtype == Dtype::kFloat64 || second.dtype == Dtype::kFloat64;
+  const FormatInfo& format = checked_format(options.fmt);
   const Geometry geometry{
-      checked_option<Format>("fmt", options.fmt, kFormats),
+      format.number,
+      format.coordinates,
       checked_option<Metric>("metric", options.metric, kMetrics, allowed_metrics),
-      static_cast<float>(options.offset), wide_boxes, wide_overlaps};
+      static_cast<float>(options.offset),
+      wide_boxes,
+      wide_overlaps};
   if (options.offset != 0 && options.offset != 1) {
     refuse("offset must be 0 or 1, got ", options.offset);
   }
   if (options.offset == 1 && geometry.format != Format::kXyxy) {
-    refuse("offset=1 needs fmt xyxy, got ", kFormats[options.fmt]);
+    refuse("offset=1 needs fmt xyxy, got ", format.name);
   }
   const bool encloses = geometry.metric >= Metric::kDiou && geometry.metric <= Metric::kCiou;
   if (encloses &&
       !visit_kind(geometry, [](auto kind) { return decltype(kind)::kHasEnclosingMetrics; })) {
     refuse("metric ", kMetrics[options.metric], " needs axis-aligned 2D boxes, got fmt ",
-           kFormats[options.fmt]);
+           format.name);
   }
   return geometry;
 }
@@ -75,11 +87,12 @@ void check_count(const Argument& argument, int64_t anchors, int64_t classes = 1)
   }
 }
 
-void check_boxes(const Argument& boxes, Format format, bool rank_fits, const char* leading) {
-  const int width = coordinate_count(format);
+void check_boxes(const Argument& boxes, const Geometry& geometry, bool rank_fits,
+                 const char* leading) {
+  const int width = geometry.coordinates;
   if (!rank_fits || boxes.size(-1) != width) {
     refuse(boxes.name, " must have shape [", leading, ", ", width, "] for fmt ",
-           kFormats[static_cast<int>(format)], ", got ", describe(boxes.sizes));
+           checked_format(static_cast<int>(geometry.format)).name, ", got ", describe(boxes.sizes));
   }
 }
 
@@ -154,7 +167,7 @@ void stack_images(MatrixJob& job) {
 
 Argument box_argument(const char* name, const Tensor& tensor, int64_t fmt) {
   Argument boxes(name, tensor);
-  boxes.read_empty_list_as_rows(coordinate_count(checked_option<Format>("fmt", fmt, kFormats)));
+  boxes.read_empty_list_as_rows(checked_format(fmt).coordinates);
   return boxes;
 }
 
@@ -162,7 +175,7 @@ GreedyJob greedy_job(const Argument& boxes, const Argument& scores,
                      const std::optional<Tensor>& labels, const GreedyOptions& options, Form form) {
   const bool batched = form == Form::kFixedShape;
   GreedyJob job = start_job(boxes, scores, options);
-  check_boxes(boxes, job.geometry.format, batched ? boxes.rank() >= 2 : boxes.rank() == 2,
+  check_boxes(boxes, job.geometry, batched ? boxes.rank() >= 2 : boxes.rank() == 2,
               batched ? "..., N" : "N");
   check_matches(scores, boxes.leading(1), boxes);
   check_count(boxes, boxes.size(-2));
@@ -186,7 +199,7 @@ GreedyJob greedy_job(const Argument& boxes, const Argument& scores,
 GreedyJob multiclass_job(const Argument& boxes, const Argument& scores,
                          const GreedyOptions& options, const ClassOptions& classes) {
   GreedyJob job = start_job(boxes, scores, options);
-  check_boxes(boxes, job.geometry.format, boxes.rank() == 3 || boxes.rank() == 4, "B, A(, C)");
+  check_boxes(boxes, job.geometry, boxes.rank() == 3 || boxes.rank() == 4, "B, A(, C)");
   const bool per_class = boxes.rank() == 4 && boxes.sizes[2] != 1;
   if (scores.rank() != 3) refuse("scores must have shape [B, A, C], got ", describe(scores.sizes));
   job.images = boxes.sizes[0];
@@ -259,8 +272,8 @@ MatrixJob matrix_job(const Argument& boxes1, const Argument& boxes2, const Geome
                      bool aligned, std::vector<int64_t>& shape) {
   MatrixJob job{};
   job.geometry = checked_geometry(options, std::size(kMetrics), boxes1, boxes2);
-  check_boxes(boxes1, job.geometry.format, boxes1.rank() >= 2, "..., N");
-  check_boxes(boxes2, job.geometry.format, boxes2.rank() >= 2, "..., M");
+  check_boxes(boxes1, job.geometry, boxes1.rank() >= 2, "..., N");
+  check_boxes(boxes2, job.geometry, boxes2.rank() >= 2, "..., M");
   boxes2.check_same_device(boxes1);
   job.rows = boxes1.size(-2);
   job.columns = boxes2.size(-2);

@@ -132,7 +132,7 @@ void release_regions() {
   std::fill_n(warp_barrier_times, 32, 0);
 }
 
-void check_access(const void* address, size_t bytes, Use use) {
+static __attribute__((noinline)) void check_region(const void* address, size_t bytes, Use use) {
   if (!in_kernel()) {
     const Region* region = find_region(address, bytes);
     if (region && !(region->space == Space::kMapped && synchronized)) {
@@ -140,7 +140,6 @@ void check_access(const void* address, size_t bytes, Use use) {
     }
     return;
   }
-  if (is_thread_private(address) || (address >= &__ehdr_start && address < &_end)) return;
   Region* region = find_region(address, bytes);
   if (!region) return fail(use == Use::kRead ? "out-of-bounds read" : "out-of-bounds write");
   if (region->space == Space::kInput) {
@@ -154,6 +153,13 @@ void check_access(const void* address, size_t bytes, Use use) {
     fail("read of uninitialised memory");
   }
   for (Cell* cell = first; cell != last; ++cell) check_races(*cell, use);
+}
+
+// Most accesses are to a thread's own variables, so this part is short enough to be inlined.
+void check_access(const void* address, size_t bytes, Use use) {
+  if (address >= &__ehdr_start && address < &_end) return;
+  if (in_kernel() && is_thread_private(address)) return;
+  check_region(address, bytes, use);
 }
 
 void note_launch() {

@@ -2,10 +2,13 @@
 // digest of all results. The digest is the same on every processor.
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 #include <random>
 #include <vector>
 
+#include "cpu/buffer.h"
 #include "cpu/engine.h"
+#include "geometry/kinds.h"
 
 using namespace boxnms;
 
@@ -24,8 +27,9 @@ void require(bool holds, const char* what) {
 template <class T>
 void run(Format format, Metric metric, int count) {
   const cpu::Engine& engine = cpu::engine();
-  const Geometry geometry{format, metric, 0, sizeof(T) == 8, sizeof(T) == 8};
-  const int width = coordinate_count(format), dims = width / 2;
+  const int width = find_format(static_cast<int>(format), AllKinds{})->coordinates;
+  const int dims = width / 2;
+  const Geometry geometry{format, width, metric, 0, sizeof(T) == 8, sizeof(T) == 8};
   std::minstd_rand random(count);
   std::vector<T> boxes(count * width);
   std::vector<Float16> scores(count);
@@ -51,12 +55,14 @@ void run(Format format, Metric metric, int count) {
   std::vector<int64_t> kept(count);
   std::vector<T> decayed(count);
   const auto allocate = [&](int64_t) { return KeptOutput{kept.data(), decayed.data()}; };
-  const std::vector<int64_t> result(kept.data(), kept.data() + engine.nms(job, allocate, {}));
+  const std::vector<int64_t> result(kept.data(),
+                                    kept.data() + engine.run(NmsCall{job, allocate}, {}));
   for (const int64_t index : result) absorb(index);
   if (count > 2000) return;
 
   std::vector<T> matrix(count * count);
-  engine.matrix({1, count, count, job.boxes, job.boxes, geometry, false, matrix.data()}, {});
+  const MatrixJob pairs{1, count, count, job.boxes, job.boxes, geometry, false, matrix.data()};
+  engine.run(MatrixCall{pairs}, {});
   for (const double value : matrix) absorb(value == value ? bit_cast<uint64_t>(value) : 1);
   std::vector<int64_t> order, expected;
   for (int i = 0; i < count; ++i) {
@@ -73,13 +79,21 @@ void run(Format format, Metric metric, int count) {
   const SoftJob soft{
       count, job.boxes.first, job.scores.first,       {},   geometry, Method::kLinear, 1,
       0.25,  0.001,           geometry.wide_overlaps, count};
-  const int64_t picks = engine.soft(soft, allocate, {});
+  const int64_t picks = engine.run(SoftCall{soft, allocate}, {});
   for (int64_t i = 0; i < picks; ++i) absorb(kept[i] ^ bit_cast<uint64_t>(double{decayed[i]}));
+}
+
+// This must end the process.
+void release_buffers_out_of_order() {
+  std::optional<cpu::Buffer<int>> first(std::in_place, 1);
+  const cpu::Buffer<int> second(1);
+  first.reset();
 }
 
 }  // namespace
 
-int main() {
+int main(int argument_count, char**) {
+  if (argument_count > 1) release_buffers_out_of_order();
   for (const Format format : {Format::kXywh, Format::kXyzxyz, Format::kCxcywhr}) {
     for (const Metric metric : {Metric::kIou, Metric::kIos}) {
       for (const int count : {1, 15, 33, 200, 1100, 70000}) {
