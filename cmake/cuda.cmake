@@ -5,12 +5,25 @@ if(NOT "$ENV{TORCH_CUDA_ARCH_LIST}" STREQUAL "")  # "8.6 9.0+PTX", as for torch'
   list(TRANSFORM architectures REPLACE "^([0-9]+)\\.([0-9][af]?)$" "\\1\\2-real")
   list(TRANSFORM architectures REPLACE "^([0-9]+)\\.([0-9][af]?)\\+PTX$" "\\1\\2")
 else()
-  # Machine code for Turing to Hopper, and for Blackwell where nvcc has it. The driver can compile
-  # PTX only for a card at least as new as its target, so the oldest architecture has the PTX.
-  set(architectures 75 80-real 90-real)
+  # Machine code and PTX for the cards that are present, or else only PTX.
+  execute_process(
+    COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE cards ERROR_QUIET)
   execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --list-gpu-code OUTPUT_VARIABLE known)
-  if(known MATCHES "sm_120")
-    list(APPEND architectures 100-real 120-real)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" cards "${cards}")
+  list(REMOVE_DUPLICATES cards)
+  set(architectures)
+  foreach(card IN LISTS cards)
+    string(REPLACE "." "" card "${card}")
+    if(card GREATER_EQUAL 75 AND known MATCHES "sm_${card}\n")
+      list(APPEND architectures ${card})
+    endif()
+  endforeach()
+  list(LENGTH architectures built_for)
+  list(LENGTH cards present)
+  if(present EQUAL 0 OR built_for LESS present)
+    # The driver compiles PTX for any card that is at least as new as its target.
+    list(APPEND architectures 75-virtual)
   endif()
 endif()
 set(CMAKE_CUDA_ARCHITECTURES ${architectures})
