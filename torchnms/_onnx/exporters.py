@@ -25,7 +25,8 @@ class _ExporterGraph(Graph):
         parameters = {parameter.name: parameter for parameter in schema.arguments}
         given = dict(zip(parameters, arguments, strict=False)) | keywords
         converted = {key: self.argument(parameters[key], value) for key, value in given.items()}
-        results = LOWERINGS[name](**converted)
+        defaults = {key: parameter.default_value for key, parameter in parameters.items()}
+        results = LOWERINGS[name](**(defaults | converted))
         if isinstance(results, Value):
             return results.handle
         return tuple(result.handle for result in results)

@@ -16,10 +16,10 @@ from .suppression import kept_by_nms
 def box_iou(
     boxes1: Value,
     boxes2: Value,
-    fmt: int = 0,
-    metric: int = 0,
-    offset: float = 0.0,
-    aligned: bool = False,
+    fmt: int,
+    metric: int,
+    offset: float,
+    aligned: bool,
 ) -> Value:
     format_name = checks.checked_format(fmt, metric, offset)
     boxes1 = checks.checked_boxes("boxes1", boxes1)
@@ -34,12 +34,12 @@ def nms(
     boxes: Value,
     scores: Value,
     iou_threshold: float,
-    labels: Value | None = None,
-    score_threshold: float | None = None,
-    max_output: Value | int | None = None,
-    fmt: int = 0,
-    metric: int = 0,
-    offset: float = 0.0,
+    labels: Value | None,
+    score_threshold: float | None,
+    max_output: Value | int | None,
+    fmt: int,
+    metric: int,
+    offset: float,
 ) -> Value:
     format_name = checks.checked_format(fmt, metric, offset)
     boxes = checks.checked_boxes("boxes", boxes, ranks=[2])
@@ -53,11 +53,11 @@ def nms_padded(
     scores: Value,
     iou_threshold: float,
     max_output: Value | int,
-    labels: Value | None = None,
-    score_threshold: float | None = None,
-    fmt: int = 0,
-    metric: int = 0,
-    offset: float = 0.0,
+    labels: Value | None,
+    score_threshold: float | None,
+    fmt: int,
+    metric: int,
+    offset: float,
 ) -> tuple[Value, Value]:
     format_name = checks.checked_format(fmt, metric, offset)
     boxes = checks.checked_boxes("boxes", boxes)
@@ -115,15 +115,15 @@ def multiclass_nms(
     iou_threshold: float,
     score_threshold: float | None,
     max_output: Value | int,
-    class_agnostic: bool = False,
-    multi_label: bool = True,
-    max_per_class: Value | int | None = None,
-    max_candidates: Value | int | None = None,
-    class_mask: Value | None = None,
-    fmt: int = 0,
-    metric: int = 0,
-    offset: float = 0.0,
-    class_thresholds: Value | None = None,
+    class_agnostic: bool,
+    multi_label: bool,
+    max_per_class: Value | int | None,
+    max_candidates: Value | int | None,
+    class_mask: Value | None,
+    fmt: int,
+    metric: int,
+    offset: float,
+    class_thresholds: Value | None,
 ) -> tuple[Value, ...]:
     format_name = checks.checked_format(fmt, metric, offset)
     boxes = checks.checked_boxes("boxes", boxes, ranks=[3, 4])
