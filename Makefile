@@ -15,7 +15,7 @@ demo: .venv/built
 	$(IN_VENV) python examples/demo.py --output build/demo.png
 
 test: .venv/has-test
-	$(IN_VENV) python -m pytest -q -n auto --maxprocesses 4 $(ARGS)
+	$(IN_VENV) python -m pytest -q -n auto --maxprocesses 4 -m "not slow" $(ARGS)
 
 lint: .venv/has-lint .venv/has-test
 	$(IN_VENV) ruff check .

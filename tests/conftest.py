@@ -1,12 +1,13 @@
-import contextlib
+import os
 import zlib
 
 import pytest
 import torch
 
-from .emulation import emulator
+from .emulation import BACKENDS, using
 
-BACKENDS = ("cpu", "emulated-small", "emulated-shipped", "cuda")
+# The manual's snippets run in processes of their own, which inherit these.
+os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", ORT_DISABLE_TELEMETRY="1", YOLO_OFFLINE="1")
 
 
 def pytest_addoption(parser):
@@ -44,13 +45,11 @@ def needs_cuda():
 @pytest.fixture(params=BACKENDS)
 def device(request):
     """Selects a back end and gives the device for its tensors."""
-    name, _, limits = request.param.partition("-")
-    if name == "cuda":
+    if request.param == "cuda":
         request.getfixturevalue("needs_cuda")
     seed = zlib.crc32(request.node.name.encode())
-    multiprocessors = 1 + seed % 7
-    with emulator(limits).installed(seed, multiprocessors) if limits else contextlib.nullcontext():
-        yield "cuda" if name == "cuda" else "cpu"
+    with using(request.param, seed, multiprocessors=1 + seed % 7):
+        yield "cuda" if request.param == "cuda" else "cpu"
 
 
 @pytest.fixture

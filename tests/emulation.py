@@ -1,4 +1,4 @@
-"""Builds the CUDA emulator and puts it behind `torch.ops.boxnms` for CPU tensors."""
+"""Builds tests/emulator, and puts its engines behind `torch.ops.boxnms` for CPU tensors."""
 
 import contextlib
 import ctypes
@@ -16,6 +16,7 @@ from torchnms._native import OPERATORS
 
 ROOT = Path(__file__).parent.parent
 BUILD = Path(os.environ.get("TORCHNMS_EMULATOR_DIR", ROOT / "build" / "emulator"))
+BACKENDS = ("cpu", "cpu-small", "emulated-small", "emulated-shipped", "cuda")
 H100 = 132  # Multiprocessors.
 
 
@@ -61,33 +62,21 @@ def build():
         run_tool("cmake", "--build", BUILD)
 
 
-class Emulator:
-    def __init__(self, limits):
-        build()
-        path = str(BUILD / f"libemulator_{limits}.so")
-        torch.ops.load_library(path)
-        self.operators = getattr(torch.ops, f"boxnms_{limits}")
-        self.fallthroughs = torch.library.Library(f"boxnms_{limits}", "IMPL")
-        for name in OPERATORS:
-            self.fallthroughs.impl(name, torch.library.fallthrough_kernel, "Autograd")
-        self.library = ctypes.CDLL(path)
-        self.library.emulator_settings.restype = ctypes.POINTER(Settings)
-        self.library.emulator_counters.restype = ctypes.POINTER(ctypes.c_int64)
+class OperatorLibrary:
+    """A library that has the operators in a namespace of its own."""
 
-    @property
-    def counters(self):
-        """Of the last call."""
-        return dict(zip(COUNTERS, self.library.emulator_counters()[: len(COUNTERS)], strict=True))
+    def __init__(self, name, namespace):
+        build()
+        path = str(BUILD / f"lib{name}.so")
+        torch.ops.load_library(path)
+        self.library = ctypes.CDLL(path)
+        self.operators = getattr(torch.ops, namespace)
+        self.fallthroughs = torch.library.Library(namespace, "IMPL")
+        for operator in OPERATORS:
+            self.fallthroughs.impl(operator, torch.library.fallthrough_kernel, "Autograd")
 
     @contextlib.contextmanager
-    def installed(self, seed=0, multiprocessors=6, scratch_shortfall=0, removed_barrier=""):
-        """Few multiprocessors keep the emulation quick, because some grids grow with them."""
-        self.library.emulator_settings()[0] = (
-            seed,
-            multiprocessors,
-            scratch_shortfall,
-            removed_barrier.encode(),
-        )
+    def installed(self):
         kernels = torch.library.Library("boxnms", "IMPL")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -97,6 +86,46 @@ class Emulator:
             yield self
         finally:
             kernels._destroy()
+
+
+class SmallCpu(OperatorLibrary):
+    """The CPU engine with tiny limits."""
+
+    def __init__(self):
+        super().__init__("small_cpu", "boxnms_small_cpu")
+
+    @contextlib.contextmanager
+    def without_tiles(self):
+        """Puts any number of boxes in one tree."""
+        limit = ctypes.c_int64.in_dll(self.library, "kMaxUntiled")
+        before, limit.value = limit.value, 2**62
+        try:
+            with self.installed():
+                yield
+        finally:
+            limit.value = before
+
+
+class Emulator(OperatorLibrary):
+    def __init__(self, limits):
+        super().__init__(f"emulator_{limits}", f"boxnms_{limits}")
+        self.library.emulator_settings.restype = ctypes.POINTER(Settings)
+        self.library.emulator_counters.restype = ctypes.POINTER(ctypes.c_int64)
+
+    @property
+    def counters(self):
+        """Of the last call."""
+        return dict(zip(COUNTERS, self.library.emulator_counters()[: len(COUNTERS)], strict=True))
+
+    def installed(self, seed=0, multiprocessors=6, scratch_shortfall=0, removed_barrier=""):
+        """Few multiprocessors keep the emulation quick, because some grids grow with them."""
+        self.library.emulator_settings()[0] = (
+            seed,
+            multiprocessors,
+            scratch_shortfall,
+            removed_barrier.encode(),
+        )
+        return super().installed()
 
     def commit_fault(self, fault):
         message = ctypes.create_string_buffer(200)
@@ -108,3 +137,17 @@ class Emulator:
 def emulator(limits):
     """`limits` is "shipped" or "small"."""
     return Emulator(limits)
+
+
+@functools.cache
+def small_cpu():
+    return SmallCpu()
+
+
+def using(backend, seed, multiprocessors):
+    """A context in which calls go to one of BACKENDS. The other arguments are the emulator's."""
+    if backend == "cpu-small":
+        return small_cpu().installed()
+    if backend.startswith("emulated-"):
+        return emulator(backend.removeprefix("emulated-")).installed(seed, multiprocessors)
+    return contextlib.nullcontext()

@@ -1,7 +1,6 @@
 """The long differential run: `python -m tests.fuzz`. A failure names the seed that repeats it."""
 
 import argparse
-import contextlib
 import faulthandler
 import sys
 import traceback
@@ -12,25 +11,27 @@ import torch
 from tqdm import tqdm
 
 from .cases import FUNCTIONS, check, draw_case
-from .emulation import emulator
+from .emulation import BACKENDS, using
 
 CHUNK = 700
 
 
 def run_chunk(backend, stop, start):
     torch.set_num_threads(1)
-    name, _, limits = backend.partition("-")
+    has_limits = "-" in backend
     failures = []
     multiprocessors = 1 + start // CHUNK % 9
-    with emulator(limits).installed(start, multiprocessors) if limits else contextlib.nullcontext():
+    with using(backend, start, multiprocessors):
         for seed in range(start, min(start + CHUNK, stop)):
             faulthandler.dump_traceback_later(300, exit=True)  # A hang ends the run.
             function = FUNCTIONS[seed % len(FUNCTIONS)]
-            largest = 1500 if seed % 499 == 0 else 300 if seed % (3 if limits else 31) == 0 else 36
+            largest = (
+                1500 if seed % 499 == 0 else 300 if seed % (3 if has_limits else 31) == 0 else 36
+            )
             try:
                 check(
                     function,
-                    "cuda" if name == "cuda" else "cpu",
+                    "cuda" if backend == "cuda" else "cpu",
                     **draw_case(function, seed, largest),
                 )
             except Exception:
@@ -43,9 +44,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=1_000_000)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument(
-        "--backend", default="cpu", choices=["cpu", "emulated-small", "emulated-shipped", "cuda"]
-    )
+    parser.add_argument("--backend", default="cpu", choices=BACKENDS)
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()
     stop = options.first + options.cases

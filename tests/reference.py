@@ -6,6 +6,8 @@ from fractions import Fraction
 import numpy as np
 import torch
 
+ALIGNED = ("xyxy", "xywh", "cxcywh", "xyzxyz")
+
 
 def array(tensor):
     tensor = tensor.detach().cpu()
@@ -158,8 +160,20 @@ def suppress(boxes, order, iou_threshold, labels, **geometry):
     real, (boxes,) = precision(boxes), coordinates(boxes)
     labels = np.zeros(len(boxes)) if labels is None else array(labels)
 
+    # This only saves time. Aligned boxes that are over 1 apart along an axis overlap by 0 at most.
+    axes = []
+    if (fmt := geometry.get("fmt", "xyxy")) in ALIGNED:
+        with np.errstate(all="ignore"):
+            lows, highs = corners(boxes, fmt)
+        axes = list(zip(lows.T, highs.T, strict=True))
+
     def suppresses(best, rest):
         hit = labels[rest] == labels[best]
+        with np.errstate(all="ignore"):
+            for lo, hi in axes:
+                hit &= (lo[rest] - hi[best] <= 1) & (lo[best] - hi[rest] <= 1)
+        if not hit.any():
+            return hit
         hit[hit] = overlap(boxes[best], boxes[rest[hit]], real, **geometry) > real(iou_threshold)
         return hit
 

@@ -56,6 +56,11 @@ def test_integer_boxes_around_the_limits_of_float32(device, fmt, side):
         check("nms_groups", device, boxes=boxes, scores=scores, iou_threshold=threshold, fmt=fmt)
 
 
+def test_integer_volumes_that_overflow_float32(device):
+    boxes = torch.tensor([[0, 0, 0, 1, 1, 1]], device=device).repeat(40, 1) * 10**15
+    assert torchnms.nms(boxes, boxes[:, 0], 0.5, fmt="xyzxyz").tolist() == [0]
+
+
 @pytest.mark.parametrize("form", LOSS_FORMS, ids=str)
 @pytest.mark.parametrize("box_iou", [torchnms.box_iou, torch.jit.script(torchnms.box_iou)])
 def test_a_loss_that_would_not_train_is_refused(box_iou, form):

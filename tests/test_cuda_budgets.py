@@ -21,7 +21,8 @@ def counted(function, *arguments, multiprocessors=6, **options):
 
 @pytest.mark.parametrize("cap", [None, 100])
 @pytest.mark.parametrize(
-    ("count", "launches"), [(1, 2), (1000, 2), (4096, 2), (4097, 8), (32_768, 8)]
+    ("count", "launches"),
+    [(1, 2), (1000, 2), (4096, 2), (4097, 8), pytest.param(32_768, 8, marks=pytest.mark.slow)],
 )
 def test_nms_launches_and_syncs(count, launches, cap):
     scene = ordinary(count, 80)
@@ -41,6 +42,7 @@ def test_a_head_takes_five_launches_at_most_and_no_sync(shape, launches):
     assert (counters["launches"], counters["syncs"]) == (launches, 0)
 
 
+@pytest.mark.slow
 def test_proposals_take_no_more_launches_in_a_larger_batch():
     batch = proposals(16, 4200)
     two, all_images = (
@@ -61,6 +63,7 @@ SCENES = {
 
 
 @pytest.mark.parametrize("name", SCENES)
+@pytest.mark.slow
 def test_no_cap_or_option_gives_one_block_the_pair_tests(name):
     scene = SCENES[name]()
 
@@ -97,6 +100,7 @@ def test_no_cap_or_option_gives_one_block_the_pair_tests(name):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_no_cap_or_option_gives_one_block_a_heads_pair_tests(options):
     """The head is a recording with 13,068 candidates, each at an anchor of its own."""
     scene = recordings(RECORDINGS)["coco-large-1"]
@@ -128,6 +132,7 @@ def test_a_large_batch_of_heads_takes_little_scratch():
     assert counters["scratch_bytes"] < 60 * head.scores.numel()
 
 
+@pytest.mark.slow
 def test_work_and_scratch_follow_the_boxes():
     scene = ordinary(70_000)
     counters = counted(torchnms.nms, scene.boxes, scene.scores, 0.5)
@@ -163,6 +168,7 @@ def test_a_matrix_is_one_launch():
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="no nvcc")
+@pytest.mark.slow
 def test_no_kernel_has_over_8000_instructions(tmp_path):
     sources = [
         path for path in (ROOT / "csrc" / "cuda").glob("*.cu") if "__global__" in path.read_text()

@@ -11,12 +11,12 @@ from .emulation import ROOT, emulator
 from .smoke import SMALL, calls
 
 SOURCES = {path.name: path.read_text() for path in sorted((ROOT / "csrc" / "cuda").iterdir())}
-# Without those that only guard a reuse, which tiny inputs may not reach; they have a comment.
+EXEMPT = "Exempt from the removal test"
 BARRIERS = [
     f"{name}:{number}"
     for name, text in SOURCES.items()
     for number, line in enumerate(text.splitlines(), 1)
-    if line.endswith("__syncthreads();")
+    if "__syncthreads();" in line and EXEMPT not in line
 ]
 
 
@@ -54,6 +54,11 @@ def test_a_removed_barrier_is_caught(barrier):
     ):
         for call in calls("cpu", SMALL):
             call()
+
+
+def test_only_the_barriers_that_the_manual_names_are_exempt():
+    exempt = [name for name, text in SOURCES.items() for _ in range(text.count(EXEMPT))]
+    assert exempt == ["collectives.cuh", "matrix.cu", "sort.cuh"]
 
 
 def test_an_out_of_bounds_write_in_a_shipped_kernel_is_caught():

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import torchnms
+from torchnms._arguments import formats
 
 BOXES, SCORES, NAN = torch.zeros(3, 4), torch.zeros(3), math.nan
 FLAT = {"boxes": BOXES, "scores": SCORES, "iou_threshold": 0.5}
@@ -77,7 +78,7 @@ BAD = [
     (
         f"{BOXED} box_iou",
         {"fmt": "yolo"},
-        "fmt must be one of xyxy, xywh, cxcywh, cxcywhr, xyzxyz, got 'yolo'",
+        f"fmt must be one of {', '.join(formats())}, got 'yolo'",
     ),
     (f"{GREEDY} box_iou", {"metric": "IoU"}, "metric must be one of iou, ios, diou"),
     (GREEDY, {"metric": "giou"}, "metric must be one of 0 (iou), 1 (ios), 2 (diou), got 3 (giou)"),
@@ -124,7 +125,7 @@ def test_bad_arguments(device):
             assert "frame #" not in printed  # A C++ backtrace.
 
 
-@pytest.mark.parametrize("number", [-1, 5, 2**40])
+@pytest.mark.parametrize("number", [-1, len(formats()), 2**40])
 def test_unknown_option_numbers(number):
     with pytest.raises(ValueError, match=rf"fmt must be one of 0 \(xyxy\).*got {number}"):
         torch.ops.boxnms.nms(BOXES, SCORES, 0.5, fmt=number)

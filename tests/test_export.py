@@ -125,6 +125,7 @@ def test_compile(model):
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow
 def test_aotinductor(model, tmp_path):
     program = torch.export.export(model(), inputs(model, 50), dynamic_shapes=dynamic_shapes(model))
     path = torch._inductor.aoti_compile_and_package(
@@ -207,6 +208,7 @@ def test_vmap_makes_one_call(device):
         torch.vmap(torchnms.box_iou)(boxes[0], boxes[0])
 
 
+@pytest.mark.slow
 def test_the_cpp_example_runs_a_saved_model_without_python(tmp_path):
     torch.jit.script(torchnms.batched_nms).save(str(tmp_path / "model.pt"))
     torch_root = Path(torch.__file__).parent

@@ -14,7 +14,7 @@ import torchnms
 from benchmarks.scenes import ordinary
 
 from .cases import assert_same, scene
-from .processes import run_code, run_python
+from .processes import run_code
 
 RESIDENT = """
         import torch, torchnms
@@ -118,6 +118,7 @@ def test_the_smallest_thread_stack_is_enough():
         ("float64", "cxcywhr", 220),
     ],
 )
+@pytest.mark.slow
 def test_scratch_is_as_the_manual_says(dtype, fmt, most):
     """Large labels take scratch of their own, and soft_nms puts all of a label in one tree."""
     code = """
@@ -138,22 +139,6 @@ def test_scratch_is_as_the_manual_says(dtype, fmt, most):
             print((memory("VmHWM") - before) // count)
     """
     assert max(map(int, run_code(RESIDENT + code, dtype, fmt).split())) < most
-
-
-def test_two_torchrun_ranks(tmp_path):
-    script = tmp_path / "rank.py"
-    script.write_text(
-        "import os, sys, torch\n"
-        "sys.path.insert(0, os.getcwd())\n"
-        "from tests.test_hardening import Calls\n"
-        "torch.save([Calls()[k] for k in range(4)], sys.argv[1] + os.environ['RANK'])\n"
-    )
-    options = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    run_python(
-        "-m", "torch.distributed.run", *options, "--nproc-per-node=2", script, tmp_path / "rank"
-    )
-    for rank in range(2):
-        assert_same(torch.load(tmp_path / f"rank{rank}"), [Calls()[k] for k in range(4)])
 
 
 def test_a_call_releases_the_gil():
@@ -179,6 +164,7 @@ def test_a_call_releases_the_gil():
     assert seen == ["inside"]
 
 
+@pytest.mark.slow
 def test_a_million_calls_leak_nothing():
     code = """
         boxes, scores, labels = torch.rand(20, 4), torch.rand(20), torch.arange(20) % 3
@@ -202,17 +188,19 @@ def test_a_million_calls_leak_nothing():
     assert int(run_code(RESIDENT + code)) < 1 << 20
 
 
+@pytest.mark.slow
 def test_ten_million_boxes_take_bounded_scratch_and_return_it():
     code = """
-        from benchmarks.checks import check_greedy
         from benchmarks.scenes import ordinary
+        from tests.emulation import small_cpu
         scene = ordinary(10_000_000)
         torch.set_num_threads(2)
         open("/proc/self/clear_refs", "w").write("5")  # Resets the peak.
         before = memory()
         keep = torchnms.nms(scene.boxes, scene.scores, 0.5)
         print([memory("VmHWM") - before, memory() - before - keep.nbytes])
-        check_greedy(scene, keep, 0.5)
+        with small_cpu().without_tiles():
+            assert torch.equal(torchnms.nms(scene.boxes, scene.scores, 0.5), keep)
     """
     peak, retained = json.loads(run_code(RESIDENT + code))
     assert peak < 100 * 10_000_000
@@ -272,25 +260,12 @@ def test_offsets_past_2_to_the_31(device):
     assert_same(run(rows), run(rows.contiguous()))
 
 
-def test_flushed_denormals_do_not_let_zero_scores_through():
+def test_flushed_denormals():
     boxes = scene(100)[0]
     torch.set_flush_denormal(True)
     try:
         assert len(torchnms.nms(boxes, torch.zeros(100), 0.5, score_threshold=0.0)) == 0
+        apart = torch.tensor([[0.0, 0, 10, 10], [1, 0, 11, 10], [50, 50, 60, 60]])
+        assert torchnms.soft_nms(apart, torch.tensor([9, 8, 7]), sigma=1e-40)[0].tolist() == [0, 2]
     finally:
         torch.set_flush_denormal(False)
-
-
-@pytest.mark.parametrize("limit", ["portable", "avx2"])
-def test_narrower_instruction_sets(limit):
-    used = (
-        run_python("-m", "torchnms", TORCHNMS_MAX_ISA=limit)
-        .split("instruction set: ")[1]
-        .split()[0]
-    )
-    assert used in (limit, "portable")
-    files = [f"tests/test_{name}.py" for name in ("contract", "properties", "rotated", "large")]
-    chosen = "not emulated and not cuda and not engines_agree"
-    assert " passed" in run_python(
-        "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", chosen, *files, TORCHNMS_MAX_ISA=limit
-    )

@@ -3,10 +3,13 @@
 import sys
 import tarfile
 
+import pytest
+
 from .emulation import run_tool
 from .processes import run_code
 
 
+@pytest.mark.slow
 def test_an_sdist_installs_without_cuda_and_says_so(tmp_path):
     code = """
         import sys

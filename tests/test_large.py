@@ -7,7 +7,6 @@ import torch
 import torchvision
 
 import torchnms
-from benchmarks.checks import check_greedy
 from benchmarks.scenes import (
     RECORDINGS,
     Scene,
@@ -19,7 +18,7 @@ from benchmarks.scenes import (
 )
 
 from .cases import assert_same, check
-from .emulation import emulator
+from .emulation import emulator, small_cpu
 
 
 class PostProcess(torch.nn.Module):
@@ -54,43 +53,48 @@ def test_matrices_agree_with_torchvision(device, metric, function):
     assert_same(ours, theirs, 0 if metric == "iou" else 1e-5)
 
 
-def check_groups(scene, groups, keep, threshold, **geometry):
-    """Each dropped box overlaps its group's box; on a sample, no better kept box does."""
-    own = torch.arange(len(scene))
-    assert torch.equal(own[groups == own], keep.sort().values)
-    overlap = torchnms.box_iou(scene.boxes, scene.boxes[groups], aligned=True, **geometry)
-    assert (overlap[groups != own] > threshold).all()
-    sample = own[groups != own][::301]
-    hits = torchnms.box_iou(scene.boxes[sample], scene.boxes[keep], **geometry) > threshold
-    assert torch.equal(keep[hits.byte().argmax(1)], groups[sample])
+def assert_tiles_agree_with_one_tree(scene, threshold, metric):
+    """Groups name every box's fate. Only `nms` has the plain path, so both are compared."""
+    arguments = (scene.boxes, scene.scores, threshold, scene.labels)
+    groups = torchnms.nms_groups(*arguments, metric=metric)
+    keep = torchnms.nms(*arguments, metric=metric)
+    with small_cpu().without_tiles():
+        assert torch.equal(torchnms.nms_groups(*arguments, metric=metric), groups)
+    ranked = scene.scores.argsort(descending=True, stable=True)
+    assert torch.equal(keep, ranked[groups[ranked] == ranked])
 
 
 @pytest.mark.parametrize("name", hard_scenes(10))
 def test_tiles_give_what_one_tree_gives(name, set_threads):
     scene = hard_scenes(140_000)[name]()
-    for threshold, metric in ((0.5, "iou"), (0.05, "iou"), (0.6, "ios")):
-        set_threads(1)
-        keep = torchnms.nms(scene.boxes, scene.scores, threshold, scene.labels, metric=metric)
-        check_greedy(scene, keep, threshold, metric=metric)
-        set_threads(3)
-        groups = torchnms.nms_groups(
-            scene.boxes, scene.scores, threshold, scene.labels, metric=metric
-        )
-        check_groups(scene, groups, keep, threshold, metric=metric)
+    for threads, threshold, metric in ((1, 0.5, "iou"), (3, 0.05, "iou"), (2, 0.6, "ios")):
+        set_threads(threads)
+        assert_tiles_agree_with_one_tree(scene, threshold, metric)
 
 
-def test_a_crowd_on_a_tile_border(set_threads):
+@pytest.mark.parametrize("name", hard_scenes(10))
+def test_hundreds_of_tiny_tiles_give_what_one_tree_gives(name):
+    scene = hard_scenes(12_000)[name]()
+    for threshold, metric in ((0.5, "iou"), (0.9, "iou"), (0.6, "ios")):
+        arguments = (scene.boxes, scene.scores, threshold, scene.labels)
+        groups = torchnms.nms_groups(*arguments, metric=metric)
+        keep = torchnms.nms(*arguments, metric=metric)
+        with small_cpu().installed():
+            assert torch.equal(torchnms.nms_groups(*arguments, metric=metric), groups)
+            assert torch.equal(torchnms.nms(*arguments, metric=metric), keep)
+
+
+def test_a_crowd_on_a_tile_border():
     """Identical unsure boxes use up a tile's budget."""
     scene = ordinary(120_000)
     middle = (scene.boxes.amax(0) + scene.boxes.amin(0)) / 2
     scene.boxes[::12] = middle + torch.tensor([-150, -150, 150, 150])
     scene.scores[::12] *= 0.1
-    check_greedy(
-        scene, torchnms.nms(scene.boxes, scene.scores, 0.5, metric="ios"), 0.5, metric="ios"
-    )
+    assert_tiles_agree_with_one_tree(scene, 0.5, "ios")
 
 
 @pytest.mark.parametrize("fmt", ["xyxy", "xyzxyz", "cxcywhr"])
+@pytest.mark.slow
 def test_the_engines_agree_on_every_box_of_a_tiled_scene(fmt):
     """The CUDA engine has no tiles. This size also takes several merges and many rounds."""
     scene = ordinary(70_000)

@@ -5,6 +5,7 @@ import torch
 
 import torchnms
 from benchmarks.scenes import hard_scenes
+from torchnms._arguments import formats
 
 from .cases import FUNCTIONS, check, draw_case, scene
 
@@ -21,6 +22,10 @@ def test_seeded_cases(device, function):
             check(function, device, **draw_case(function, seed, 1200 if seed % 20 == 0 else 220))
         except Exception as error:
             raise AssertionError(f"seed {seed}") from error
+
+
+def test_the_seeded_cases_draw_every_format():
+    assert {draw_case("nms", seed, 8)["fmt"] for seed in range(120)} == set(formats())
 
 
 @pytest.mark.parametrize("sizes", [SMALL_SIZES, LARGE_SIZES], ids=["small", "large"])
