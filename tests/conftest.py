@@ -23,7 +23,11 @@ def backend_of(item):
     return item.callspec.params.get("device") if hasattr(item, "callspec") else None
 
 
+@pytest.hookimpl(tryfirst=True)  # This runs before pytest chooses tests by their marks.
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("slow_if_emulated") and backend_of(item).startswith("emulated"):
+            item.add_marker(pytest.mark.slow)
     if chosen := config.getoption("--backends"):
         items[:] = [item for item in items if backend_of(item) in chosen.split(",")]
 

@@ -39,7 +39,7 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("count", [150, 500, 1300])
+@pytest.mark.parametrize("count", [150, 500, pytest.param(1300, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", SHAPES)
 def test_hard_shapes(name, count):
     scene = SHAPES[name](count)

@@ -15,13 +15,15 @@ from .processes import run_code, run_python
 
 SNIPPETS = re.compile(r"```python\n(.*?)```", re.S)
 PAGES = [
-    p
+    pytest.param(
+        p, marks=[pytest.mark.slow] if "torch.compile(" in p.read_text() else [], id=p.name
+    )
     for p in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if SNIPPETS.search(p.read_text())
 ]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_snippets_run(page, tmp_path):
     """From a file, where TorchScript can find their source."""
     code = "\n".join(SNIPPETS.findall(page.read_text()))

@@ -118,6 +118,7 @@ def test_option_numbers_never_change():
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow
 def test_compile(model):
     compiled = torch.compile(model(), fullgraph=True, dynamic=True)
     for example in (inputs(model, 50), inputs(model, 201, 3)):

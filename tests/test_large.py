@@ -27,6 +27,7 @@ class PostProcess(torch.nn.Module):
 
 
 @pytest.mark.parametrize("name", recordings(RECORDINGS))
+@pytest.mark.slow_if_emulated
 def test_a_saved_model_agrees_with_torchvision_on_the_recordings(device, name):
     scene = recordings(RECORDINGS)[name]
     labels = torch.zeros(len(scene)).long() if scene.labels is None else scene.labels
@@ -129,6 +130,7 @@ def test_thread_count_changes_nothing(set_threads, threads):
 
 
 @pytest.mark.parametrize("multi_label", [True, False])
+@pytest.mark.slow_if_emulated
 def test_a_transposed_half_precision_head(device, multi_label):
     head = dense_head(2, anchors=2100)
     output = torch.cat([in_format(head.boxes.view(-1, 4), "cxcywh").view(2, -1, 4), head.scores], 2)

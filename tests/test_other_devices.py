@@ -48,17 +48,20 @@ def run_scenario(name, **environment):
     run_python("-m", "tests.mock_gpu.scenarios", name, **environment)
 
 
+@pytest.mark.slow
 def test_a_build_without_cuda(mock_runtime, tmp_path):
     path = install(tmp_path, CPU_LIBRARY)
     run_scenario("no_cuda_library", LD_PRELOAD=mock_runtime, PYTHONPATH=path)
 
 
+@pytest.mark.slow
 def test_rocm_is_not_told_to_rebuild(mock_runtime, tmp_path):
     preload = f"{mock_runtime} {BUILD / 'libtorch_hip.so'}"
     run_scenario("rocm", LD_PRELOAD=preload, PYTHONPATH=install(tmp_path, CPU_LIBRARY))
 
 
 @pytest.mark.skipif(len(torchnms.library_paths()) == 1, reason="built without CUDA")
+@pytest.mark.slow
 def test_the_shipped_library_without_a_driver(mock_runtime):
     run_scenario("driver_too_old", LD_PRELOAD=mock_runtime)
 
@@ -74,6 +77,7 @@ def test_the_shipped_library_without_a_driver(mock_runtime):
         ("scratch_is_exact_without_caching", "1"),
     ],
 )
+@pytest.mark.slow
 def test_with_stand_ins_for_the_kernels(mock_runtime, tmp_path, scenario, no_caching):
     run_scenario(
         scenario,

@@ -108,6 +108,7 @@ def test_an_iou_at_the_threshold(device, dtype):
 
 
 @pytest.mark.parametrize("count", [1, 50, 5000])
+@pytest.mark.slow_if_emulated
 def test_scores_that_are_not_finite(device, count):
     boxes, scores, _ = scene(count)
     boxes = boxes.round().to(device)

@@ -28,7 +28,11 @@ def test_the_seeded_cases_draw_every_format():
     assert {draw_case("nms", seed, 8)["fmt"] for seed in range(120)} == set(formats())
 
 
-@pytest.mark.parametrize("sizes", [SMALL_SIZES, LARGE_SIZES], ids=["small", "large"])
+@pytest.mark.parametrize(
+    "sizes",
+    [SMALL_SIZES, pytest.param(LARGE_SIZES, marks=pytest.mark.slow_if_emulated)],
+    ids=["small", "large"],
+)
 @pytest.mark.parametrize("function", ["nms", "nms_groups", "nms_padded"])
 def test_sizes_around_boundaries(device, function, sizes):
     for count in sizes:
@@ -54,6 +58,7 @@ def test_matrix_sizes_around_boundaries(device):
 
 
 @pytest.mark.parametrize("cap", [1, 31, 32, 33, 48, 49, 511, 512, 513, 1024, 1025])
+@pytest.mark.slow_if_emulated
 def test_caps_around_boundaries(device, cap):
     boxes, scores, labels = scene(4500)
     case = {"boxes": boxes, "scores": scores, "labels": labels, "iou_threshold": 0.5}
@@ -61,6 +66,7 @@ def test_caps_around_boundaries(device, cap):
 
 
 @pytest.mark.parametrize("name", hard_scenes(10))
+@pytest.mark.slow_if_emulated
 def test_hard_shapes(device, name):
     hard = hard_scenes(4500)[name]()
     case = {"boxes": hard.boxes, "scores": hard.scores, "labels": hard.labels}
@@ -68,6 +74,7 @@ def test_hard_shapes(device, name):
     check("nms_groups", device, **case, iou_threshold=0.1, metric="ios")
 
 
+@pytest.mark.slow_if_emulated
 def test_batch_of_chains_stays_apart(device):
     """Equal images are undecided together, and meet in the same windows."""
     chain = hard_scenes(4200)["one long chain"]()
@@ -77,6 +84,7 @@ def test_batch_of_chains_stays_apart(device):
 
 @pytest.mark.parametrize("max_per_class", [None, 40])
 @pytest.mark.parametrize("class_agnostic", [False, True])
+@pytest.mark.slow_if_emulated
 def test_head_where_all_pass_and_the_cap_is_never_reached(device, class_agnostic, max_per_class):
     boxes = scene(100)[0].repeat(70, 1)[None]
     scores = torch.rand(1, 7000, 3, generator=torch.Generator().manual_seed(0))
