@@ -57,17 +57,13 @@ class MatrixKernels {
     const int64_t stride2 = job.boxes2.first.strides[0];
     PairWalk walk1(job.boxes1, {job.rows, stride1}, {width, 0}, first);
     PairWalk walk2(job.boxes2, {job.rows, job.aligned ? stride2 : 0}, {width, stride2}, first);
-    Buffer<int64_t> offsets(kLonePairsAtOnce);
-    Buffer<Row<Measure>> memory(2 * kLonePairsAtOnce);
-    const Rows<Measure> rows1{memory, job.geometry};
-    const Rows<Measure> rows2 = rows1.from(kLonePairsAtOnce);
+    Buffer<Row<Measure>> memory1(kLonePairsAtOnce);
+    Buffer<Row<Measure>> memory2(kLonePairsAtOnce);
     const Writer writer(job);
     for (; first < end; first += kLonePairsAtOnce) {
       const int64_t count = std::min(end - first, kLonePairsAtOnce);
-      walk1.next(count, offsets);
-      rows1.copy(job.boxes1.first, offsets.data(), count);
-      walk2.next(count, offsets);
-      rows2.copy(job.boxes2.first, offsets.data(), count);
+      const auto rows1 = next_rows(job.boxes1.first, walk1, count, {memory1, job.geometry});
+      const auto rows2 = next_rows(job.boxes2.first, walk2, count, {memory2, job.geometry});
       for (int64_t i = 0; i < count; i += kBlock) {
         Boxes block1;
         Boxes block2;
@@ -85,6 +81,24 @@ class MatrixKernels {
   using Boxes = BoxBlock<Measure>;
   using BoxVector = typename Boxes::Shapes;
   static constexpr int kWidth = kLanes<Real>;
+
+  // The boxes of a walk's next `count` pairs. They are copied to `spare` unless they are rows
+  // already.
+  static BOXNMS_NO_INLINE Rows<Measure> next_rows(const View& boxes, PairWalk& walk, int64_t count,
+                                                  const Rows<Measure>& spare) {
+    constexpr int kRowWidth = kMostCoordinates<Measure>;
+    const int64_t start = walk.offset();
+    if (has_rows_of<Real, kRowWidth>(boxes, spare.geometry.coordinates) &&
+        walk.skip_run(count, kRowWidth)) {
+      // These rows are only decoded, and never written.
+      Real* coordinates = static_cast<Real*>(const_cast<void*>(boxes.data)) + start;
+      return {reinterpret_cast<Row<Measure>*>(coordinates), spare.geometry};
+    }
+    Buffer<int64_t> offsets(count);
+    walk.next(count, offsets);
+    spare.copy(boxes, offsets.data(), count);
+    return spare;
+  }
 
   class Writer {
    public:

@@ -43,6 +43,17 @@ class PairWalk {
     }
   }
 
+  // The offset of the next pair's box.
+  int64_t offset() const { return offset_; }
+
+  // Moves past the next `count` pairs if their boxes are `stride` apart. Returns whether it did.
+  bool skip_run(int64_t count, int64_t stride) {
+    const Dimension inner = dimensions_[0];
+    if (inner.stride != stride || places_[0] + count > inner.size) return false;
+    advance(count);
+    return true;
+  }
+
  private:
   // Dimensions merge where they can, so that runs are long.
   void add_outer(Dimension outer) {

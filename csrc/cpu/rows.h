@@ -15,13 +15,19 @@ struct Coordinates {
 template <class Kind>
 using Row = Coordinates<typename Kind::Real, kMostCoordinates<Kind>>;
 
+// Whether each box already is a row of this type.
+template <class Real, int kCount>
+bool has_rows_of(const View& boxes, int coordinates) {
+  const Dtype dtype = sizeof(Real) == 4 ? Dtype::kFloat32 : Dtype::kFloat64;
+  return boxes.dtype == dtype && boxes.strides[2] == 1 && coordinates == kCount;
+}
+
 // Copies the boxes that start at `offsets`. A format with fewer `coordinates` than a row holds
 // repeats its last one.
 template <class Real, int kCount>
 BOXNMS_NO_INLINE void copy_boxes(const View& boxes, int coordinates, const int64_t* offsets,
                                  int64_t count, Coordinates<Real, kCount>* rows) {
-  const bool has_own_type = boxes.dtype == (sizeof(Real) == 4 ? Dtype::kFloat32 : Dtype::kFloat64);
-  if (has_own_type && boxes.strides[2] == 1 && coordinates == kCount) {
+  if (has_rows_of<Real, kCount>(boxes, coordinates)) {
     const Real* data = static_cast<const Real*>(boxes.data);
     for (int64_t i = 0; i < count; ++i) memcpy(rows + i, data + offsets[i], sizeof(*rows));
     return;

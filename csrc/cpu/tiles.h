@@ -3,13 +3,16 @@
 //
 // Note: when tiles are given up
 //
-// Where most boxes end up unsure, tiles are wasted work. Three checks notice that. Each is listed
-// with the hard shape that slows down most without it, at 200,000 to a million boxes.
+// Where most boxes end up unsure, tiles are wasted work. Four checks notice that. Each is listed
+// with the scene that slows down most without it, at 200,000 to a million boxes.
 //
-//   is_crowded, in suppress.cpp                  All boxes identical        2.5 times
-//   is_mostly_border, here                       A few huge boxes, in IoS   1.8 times
-//   kVisitsPerBoxInTile, in tree_suppression.h   A crowd on a border        8 times
+// - is_crowded, in suppress.cpp: identical boxes, 2.5 times.
+// - is_mostly_border, here: a few huge boxes under IoS, 1.8 times.
+// - The count of failures, here: rotated boxes of a sliced image without labels, 6 times.
+// - kVisitsPerBoxInTile, in tree_suppression.h: a crowd on a border, 8 times.
 #pragma once
+
+#include <atomic>
 
 #include "cpu/tile_layout.h"
 #include "cpu/tree_suppression.h"
@@ -31,7 +34,18 @@ class Tiling {
   Outcome solve() {
     threads_.for_each(tiles_.size(), [&](int64_t tile) { load(tile); });
     Buffer<Outcome> outcomes(tiles_.size());
-    threads_.for_each(tiles_.size(), [&](int64_t tile) { outcomes[tile] = solve_tile(tile); });
+    // A tile fails if it leaves most of its boxes unsure. Once failures clearly outnumber
+    // successes, the remaining tiles are left unsure without a try.
+    const int64_t most_excess_failures = tiles_.size() / kTilesPerSpareFailure;
+    std::atomic<int64_t> excess_failures{0};
+    threads_.for_each(tiles_.size(), [&](int64_t tile) {
+      const int64_t count = tiles_[tile].count;
+      outcomes[tile] = {0, count};
+      if (excess_failures > most_excess_failures) return;
+      outcomes[tile] = solve_tile(tile);
+      const bool has_failed = outcomes[tile].unsure > count / 2;
+      excess_failures += has_failed ? 1 : -1;
+    });
     return gather(outcomes);
   }
 
@@ -41,6 +55,8 @@ class Tiling {
   using Hulls = typename Rows<Kind>::Hulls;
   using BandedBounds = TileBounds<Real, Kind::kDims>;
 
+  // A large scene may begin with a crowded corner, which should not cost it all its tiles.
+  static constexpr int64_t kTilesPerSpareFailure = 16;
   // A sample of this size gives the share of the border to within about 4%.
   static constexpr int64_t kBorderSample = 8 * kBlock;
   // Each unsure box makes about two more unsure, so beyond this share few are left to decide.
