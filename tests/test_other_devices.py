@@ -71,6 +71,7 @@ def test_the_shipped_library_without_a_driver(mock_runtime):
     [
         ("one_gpu_has_no_kernel_image", "0"),
         ("a_passing_error_does_not_disable_a_gpu", "0"),
+        ("float_labels_are_checked_unless_the_call_must_not_wait", "0"),
         ("nothing_starts_cuda_before_a_call", "0"),
         ("failures_keep_their_cause", "0"),
         ("scratch_shares_a_slab_with_caching", "0"),

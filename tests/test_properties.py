@@ -57,6 +57,22 @@ def test_matrix_sizes_around_boundaries(device):
             check("box_iou", device, boxes1=second, boxes2=second.flip(0), aligned=True)
 
 
+@pytest.mark.parametrize(("rows", "columns"), [(1, 1), (1, 9), (9, 1), (3, 4), (7, 7), (2, 70)])
+def test_batches_of_tiny_matrices(device, rows, columns):
+    """There are more pairs than are read at once, and either side may be shared or spaced out."""
+    boxes = scene(600 * 70)[0] % 40
+    first = boxes[: 600 * rows].view(600, rows, 4).cumsum(2)
+    second = boxes[-600 * columns :].view(600, columns, 4).cumsum(2)
+    for boxes1, boxes2 in [
+        (first[:300], second[:300]),
+        (first[:300], second[0]),
+        (first[::2], second[0]),
+        (first[0], second[::2]),
+        (first[:20, None], second[:15]),
+    ]:
+        check("box_iou", device, boxes1=boxes1, boxes2=boxes2)
+
+
 @pytest.mark.parametrize("cap", [1, 31, 32, 33, 48, 49, 511, 512, 513, 1024, 1025])
 @pytest.mark.slow_if_emulated
 def test_caps_around_boundaries(device, cap):

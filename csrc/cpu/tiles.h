@@ -59,7 +59,7 @@ class Tiling {
   static constexpr int64_t kTilesPerSpareFailure = 16;
   // A sample of this size gives the share of the border to within about 4%.
   static constexpr int64_t kBorderSample = 8 * kBlock;
-  // Each unsure box makes about two more unsure, so beyond this share few are left to decide.
+  // Unsure boxes make their neighbours unsure too, so well before half, few are left to decide.
   static constexpr double kMostBorder = 1.0 / 3;
 
   std::vector<Stretch> cut(Stretch all) const {

@@ -174,6 +174,14 @@ def a_passing_error_does_not_disable_a_gpu():
     assert nms_on("cuda:0") == OURS
 
 
+def float_labels_are_checked_unless_the_call_must_not_wait():
+    boxes, scores, whole, halves = on("cuda:0", (BOXES, SCORES, LABELS.float(), LABELS + 0.5))
+    assert torchnms.nms(boxes, scores, 0.5, whole).tolist() == OURS
+    with pytest.raises(ValueError, match="labels must hold whole numbers"):
+        torchnms.nms(boxes, scores, 0.5, halves)
+    assert torchnms.nms_padded(boxes, scores, 0.5, 9, halves)[0].shape == (9,)
+
+
 def nothing_starts_cuda_before_a_call():
     def use_the_gpu():
         assert torchvision.ops.nms(*on("cuda:0", (BOXES, SCORES)), 0.5).tolist() == OURS
