@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,11 +16,8 @@ import torchnms
 from .checks import require
 from .harness import Case
 from .other_suites import KEPT, _heads_in
+from .runtimes import onnxruntime_session, openvino_request
 from .scenes import Scene
-
-# Both runtimes report their use over the network, unless these are set before they are imported.
-os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 IOU = 0.5
 CLASS_SPACING = 4096.0  # Boxes of different classes are moved this far apart, as YOLO's code does.
@@ -31,24 +27,11 @@ Run = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
 
 
 def in_onnxruntime(model: bytes) -> Run:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    return functools.partial(session.run, None)
+    return functools.partial(onnxruntime_session(model).run, None)
 
 
 def in_openvino(model: bytes) -> Run:
-    import openvino
-
-    core = openvino.Core()
-    settings = {
-        "INFERENCE_NUM_THREADS": 1,
-        "INFERENCE_PRECISION_HINT": "f32",
-        "ENABLE_CPU_PINNING": False,
-    }
-    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
+    request = openvino_request(model)
     return lambda inputs: list(request.infer(inputs, share_inputs=True).to_tuple())
 
 

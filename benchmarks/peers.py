@@ -10,6 +10,7 @@ import torchvision
 from torchvision.ops import boxes as vision
 
 from .harness import Prepare
+from .runtimes import onnxruntime_session, openvino_request
 from .scenes import Scene, in_format
 
 Call = Callable[[], Any]
@@ -40,26 +41,13 @@ def _onnx_model(iou: float, score: float, cap: int) -> bytes:
 
 @functools.cache
 def onnxruntime_nms(iou: float, score: float = -1, cap: int = NO_CAP) -> Callable[..., Any]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(_onnx_model(iou, score, cap), options)
+    session = onnxruntime_session(_onnx_model(iou, score, cap))
     return lambda boxes, scores: session.run(None, {"boxes": boxes, "scores": scores})[0]
 
 
 @functools.cache
 def openvino_nms(iou: float, score: float = -1, cap: int = NO_CAP) -> Callable[..., Any]:
-    import openvino
-
-    core = openvino.Core()
-    settings = {
-        "INFERENCE_NUM_THREADS": 1,
-        "INFERENCE_PRECISION_HINT": "f32",
-        "ENABLE_CPU_PINNING": False,
-    }
-    model = core.compile_model(core.read_model(_onnx_model(iou, score, cap)), "CPU", settings)
-    request = model.create_infer_request()
+    request = openvino_request(_onnx_model(iou, score, cap))
     return lambda boxes, scores: request.infer([boxes, scores], share_inputs=True)[0]
 
 
